@@ -20,7 +20,7 @@ pub struct ProposedCall<'a> {
     pub session_id: &'a str,
     pub agent_name: &'a str,
     pub skill_ref: &'a str,
-    /// The JSON text of the very copy that the tool will get.
+    /// The input as JSON text, made from the same copy that the tool will get.
     pub input: Option<&'a str>,
     /// The JSON text of an object that the tool will get beside its input, such as MCP's `_meta`.
     pub meta: Option<&'a str>,
@@ -54,7 +54,8 @@ impl Governor {
         }
     }
 
-    /// Gives a ticket only after a well-formed allow. A call that is aborted is not checked.
+    /// Checks the call, and returns a ticket only after a well-formed allow. A call that is already
+    /// aborted is not checked.
     pub async fn admit(
         &self,
         proxy: Rc<dyn Proxy>,
@@ -90,7 +91,8 @@ impl Governor {
             skill_ref,
             input,
             links: None,
-            // A payment in it is a credential, which must not reach the chain with its refusal.
+            // A refused call's `_meta` may hold a payment credential, which must not reach the
+            // chain.
             meta: if refusal.is_some() {
                 Value::MISSING
             } else {
@@ -154,7 +156,8 @@ impl Governor {
     }
 }
 
-/// Has the denial put on the chain. A MakerChecker server does not know refusals, so no answer allows the call.
+/// Sends the refusal as a check, so that the denial goes on the chain, and returns the denial. A
+/// MakerChecker server does not know refusals, so the call is denied whatever the answer is.
 async fn refuse(proxy: &dyn Proxy, check: OutgoingCheck<'_>, refusal: CallerRefusal) -> Error {
     let code = name_of(&refusal);
     let mut reason = refusal.reason(check.skill_ref);

@@ -1,4 +1,4 @@
-//! Telling the user of each request for approval once, however often its call is repeated.
+//! Tells the user of each request for approval once, however often its call is repeated.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -9,12 +9,14 @@ use crate::error::Result;
 use crate::host::{Host, LocalFuture};
 use crate::limits::REMEMBERED_APPROVALS;
 
-/// The ids of the requests that the user has been told of, oldest first. Forgetting one only tells of it again.
+/// The ids of the requests that the user has been told of, oldest first. Forgetting an id is
+/// harmless: the user is only told of that request again.
 #[derive(Default)]
 pub(crate) struct Announcements(RefCell<IndexSet<String>>);
 
 impl Announcements {
-    /// If telling fails then nobody was told, so the next call tries again.
+    /// Calls `tell` unless this request has been announced already. If `tell` fails, nobody was
+    /// told, so the next call tries again.
     pub async fn once(
         self: &Rc<Self>,
         host: &dyn Host,
@@ -30,7 +32,7 @@ impl Announcements {
         let announcements = self.clone();
         let approval_id = approval_id.to_owned();
         let noted = failure.clone();
-        // In a task of its own, a failure is also seen after the call has stopped waiting.
+        // This runs in its own task, so that a failure is noted even after the call stops waiting.
         host.spawn(Box::pin(async move {
             if let Err(error) = telling.await {
                 announcements.0.borrow_mut().shift_remove(&approval_id);

@@ -8,8 +8,9 @@ use crate::error::Result;
 use crate::host::Deadline;
 use crate::makerchecker::{ApiCall, Claim, Client};
 
-/// Sends one check under a claim of its own, and resolves to the server's whole answer. As for a governed tool,
-/// a grant that the caller may never hear of is released, through `proxy`.
+/// Sends one check under a new claim, and resolves to the server's whole answer. If the server may
+/// have made a grant that the caller never hears of, it is released through `proxy`, as it is for a
+/// governed tool.
 pub async fn check_by_hand(
     client: &Client,
     proxy: &Rc<dyn Proxy>,

@@ -8,8 +8,9 @@ use crate::error::{Error, ErrorCode, ErrorKind, Result};
 use crate::json::{Document, SyntaxErrorKind};
 use crate::limits::BUNDLE_DEPTH;
 
-/// Whether the request was damaged on its way. A record is valid JSON when it leaves, so that is the
-/// cause when a server cannot parse it. A 400 whose own body is cut short is taken to mean the same.
+/// Returns whether the request was damaged on its way. A record is valid JSON when it leaves, so
+/// that is the cause when a server cannot parse it. A 400 whose own body is cut short is taken to
+/// mean the same.
 fn was_garbled(error: &Error) -> bool {
     let is_cut_short = |body: &str| {
         Document::parse(body, BUNDLE_DEPTH)
@@ -18,7 +19,7 @@ fn was_garbled(error: &Error) -> bool {
     matches!(&*error.0, ErrorKind::Api(refusal) if refusal.status == 400 && (refusal.body.contains("_JSON_BODY\"") || is_cut_short(&refusal.body)))
 }
 
-/// Whether the same request may succeed later.
+/// Returns whether the same request may succeed later.
 pub fn is_transient(error: &Error) -> bool {
     if was_garbled(error) {
         return true;
@@ -27,14 +28,15 @@ pub fn is_transient(error: &Error) -> bool {
         && !matches!(error.status(), Some(400 | 404 | 405 | 409..=422))
 }
 
-/// Whether the server may have stored the record although the attempt failed.
+/// Returns whether the server may have stored the record although the attempt failed.
 pub fn may_be_stored(result: &Result<()>) -> bool {
     result
         .as_ref()
         .is_err_and(|error| !matches!(error.status(), Some(400..500)))
 }
 
-/// Makes one attempt. If the server refuses the body, it is sent a smaller one at once.
+/// Makes one attempt to send the record. If the server refuses its body with 400 or 413, a smaller
+/// form of the record is sent at once.
 pub async fn send(proxy: &dyn Proxy, record: &Record) -> Result<()> {
     let result = proxy.record(record).await;
     let refusal = result
@@ -56,8 +58,9 @@ pub(super) async fn send_report(proxy: &dyn Proxy, report: &Report) -> Result<()
     }
 }
 
-/// `sessions` keeps the whole sessions that this round has been sent, so that each is read once. If the
-/// question can never be answered the answer is no, since a repeat is better than a gap.
+/// Asks the server whether it has the record. `sessions` caches the recorded checks of each session
+/// that this round has read, so that each is read once. Returns false if the server can never
+/// answer the question, since a repeated record is better than a missing one.
 pub async fn was_stored(
     proxy: &dyn Proxy,
     record: &Record,

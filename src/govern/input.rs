@@ -27,9 +27,10 @@ pub fn input_too_large(path: Path) -> Error {
     Error::new(ErrorCode::InputTooLarge, message).at(path)
 }
 
-/// Whether a body fits in a request. It is only built if its texts are long enough to put that in doubt.
+/// Returns whether a body fits in a request. `body_bytes` builds the body, so it is called only if
+/// the body's texts are long enough to put that in doubt.
 pub(super) fn fits_request(text_bytes: usize, body_bytes: &dyn Fn() -> usize) -> bool {
-    // JSON spells no byte with more than six, which leaves ample room for the keys.
+    // JSON escapes a byte as at most six bytes, so an eighth leaves ample room for the keys.
     text_bytes <= REQUEST_BYTES / 8 || body_bytes() <= REQUEST_BYTES
 }
 
@@ -64,7 +65,7 @@ pub(super) fn require_fit(check: OutgoingCheck) -> Result<()> {
         check.meta.raw(),
         check.call_ref.unwrap_or(""),
     ];
-    // The size of links is known only from their text.
+    // The size of the links is not known until they are written, so the body is always measured.
     let text_bytes = if check.links.is_some() {
         REQUEST_BYTES
     } else {

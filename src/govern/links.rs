@@ -8,7 +8,8 @@ use crate::host::Host;
 use crate::json::Value;
 use crate::policy::paths::{Links, is_absolute};
 
-/// Goes by the text as it is written, which spares most strings their unescaping. Any letter may be escaped.
+/// Returns false for a value that cannot be an absolute path. It looks at the raw JSON text, which
+/// saves unescaping most strings. Any character may be escaped, so a backslash counts as a match.
 fn may_be_absolute(value: &Value) -> bool {
     matches!(
         value.raw().as_bytes(),
@@ -16,7 +17,8 @@ fn may_be_absolute(value: &Value) -> bool {
     )
 }
 
-/// Keys count too, since a tool may take its files as an object by path.
+/// Finds the symbolic links that the input's absolute paths pass through. Object keys count too,
+/// since a tool may take its files as an object keyed by path.
 pub(super) fn links_in(input: Value, host: &dyn Host) -> Links {
     let strings = input
         .leaves()

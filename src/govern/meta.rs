@@ -1,9 +1,10 @@
-//! What may not reach a tool beside its input.
+//! Refuses a `_meta` that must not reach a tool: one with a payment or a repeated key.
 
 use super::CallerRefusal;
 use crate::json::Value;
 
-/// x402, as its specification and its first library spell it, and the Machine Payments Protocol pay in `_meta`.
+/// The keys of `_meta` that carry a payment: x402's, as its specification and its first library
+/// spell it, and the Machine Payments Protocol's.
 const PAYMENT_KEYS: [&str; 3] = ["x402/payment", "x402.payment", "org.paymentauth/credential"];
 
 pub(super) fn refusal_of_meta(meta: Value) -> Option<CallerRefusal> {

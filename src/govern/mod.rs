@@ -1,5 +1,6 @@
-//! The governed call. `Governor::admit` checks it and gives a `Ticket`, the caller runs the tool, and the
-//! ticket reports how that went. Payments come by their grants through the same loop, in `pursuit`.
+//! The governed call. `Governor::admit` checks it and returns a `Ticket`, the caller runs the tool,
+//! and the ticket reports how that went. Payments get their grants through the same loop, in
+//! `pursuit`.
 
 mod admit;
 mod announcements;

@@ -10,7 +10,8 @@ use crate::makerchecker::{Claim, ServerKind};
 use crate::policy::Keep;
 use crate::policy::paths::Links;
 
-/// A question to the policy. The input is missing, or an object within the limits that can be stored.
+/// A check on its way to whoever decides. Its input is either missing or an object that is within
+/// the limits and can be stored.
 #[derive(Clone, Copy)]
 pub struct OutgoingCheck<'a> {
     pub claim: &'a Claim,
@@ -34,7 +35,7 @@ pub struct OutgoingCheck<'a> {
 }
 
 impl OutgoingCheck<'_> {
-    /// The body of the HTTP request.
+    /// Returns the body of the HTTP request.
     pub fn body(&self) -> Json {
         let mut body = ObjectWriter::default();
         body.put("agentName", self.agent_name)
@@ -53,7 +54,7 @@ impl OutgoingCheck<'_> {
 pub enum CheckAnswer {
     Allowed {
         check_id: String,
-        /// The skill's, if the gate keeps only a hash of either half.
+        /// The skill's `keep`, if the gate keeps only a hash of the input or of the output.
         keep: Option<Keep>,
     },
     Denied(Denial),
@@ -61,30 +62,33 @@ pub enum CheckAnswer {
 
 /// What is known of a record whose answer was lost.
 pub enum Stored {
-    /// A gate tells of the one check.
+    /// A gate says whether this one check has a record.
     This(bool),
-    /// A server sends the whole session. These are its checks that have a record.
+    /// A MakerChecker server sends the whole session. These are its checks that have a record.
     InSession(BTreeSet<String>),
 }
 
-/// An error from any method means that there is no answer, so a failed check runs nothing.
+/// Whoever decides checks and stores records. An error from any method means that there is no
+/// answer, so a check that fails runs nothing.
 pub trait Proxy {
     fn server(&self) -> ServerKind;
-    /// False for a user's own client, whose `check` has no place for a claim.
+    /// Returns false for a user's own client, whose `check` has no place for a claim.
     fn carries_claims(&self) -> bool {
         true
     }
     fn check<'a>(&'a self, check: OutgoingCheck<'a>) -> LocalFuture<'a, Result<CheckAnswer>>;
-    /// Makes one attempt, since the outbox does the retrying.
+    /// Makes one attempt to send a record, since the outbox does the retrying.
     fn record<'a>(&'a self, record: &'a Record) -> LocalFuture<'a, Result<()>>;
-    /// Makes one attempt too. Only a gate is sent a notice.
+    /// Makes one attempt to send a release or a pause. Only a gate takes these.
     fn notify<'a>(&'a self, notice: &'a Notice) -> LocalFuture<'a, Result<()>>;
     fn look_for<'a>(&'a self, record: &'a Record) -> LocalFuture<'a, Result<Stored>>;
-    /// An approval's status as its server spells it, or `None` where approvals cannot be read.
+    /// Resolves to an approval's status as its server spells it, or to `None` if this proxy cannot
+    /// read approvals.
     fn approval_status<'a>(
         &'a self,
         approval_id: &'a str,
     ) -> LocalFuture<'a, Result<Option<String>>>;
-    /// Ends when any approval changes. Only a gate in this process can tell.
+    /// Returns a future that ends when any approval changes. Returns `None` unless the gate is in
+    /// this process, since no other can tell.
     fn approval_changed(&self) -> Option<LocalFuture<'static, ()>>;
 }

@@ -1,5 +1,6 @@
-//! The one loop by which a client comes by a grant, for a tool call or a payment: ask, repeat what was lost,
-//! wait for a person, and ask again. Every attempt goes under the same random claim, so none is charged twice.
+//! The loop by which a client gets a grant for a tool call or a payment: it asks, repeats an
+//! attempt whose answer was lost, waits for a person, and asks again. Every attempt carries the
+//! same random claim, so the call is never charged twice.
 
 use std::rc::Rc;
 
@@ -9,7 +10,7 @@ use crate::host::{Abort, Backoff, Deadline, Host};
 /// How often in a row an attempt is repeated when its answer is lost.
 const REPEATS: u32 = 2;
 
-/// What one attempt came to, unless it ended the call with an error.
+/// The result of one attempt. An attempt that ends the call returns an error instead.
 pub enum Answer<Grant, E> {
     Granted(Grant),
     /// A person has been asked. The caller gets `denial` if its wait ends first.
@@ -18,12 +19,13 @@ pub enum Answer<Grant, E> {
         reason: String,
         denial: E,
     },
-    /// No answer came, and it is safe to try again. A check that was sent never ends so, because its client's
-    /// `Sender` has repeated it already, within the user's `retries` and `timeoutMs`.
+    /// No answer came, and it is safe to try again. A check that was sent never has this result,
+    /// because its client's `Sender` has already repeated it, within the user's `retries` and
+    /// `timeoutMs`.
     Lost(E),
 }
 
-/// One call's side of the loop.
+/// The steps of the loop that differ between a tool call and each kind of payment.
 pub(crate) trait Pursuer {
     type Grant;
     type Error: From<Error>;
@@ -35,13 +37,15 @@ pub(crate) trait Pursuer {
         Ok(())
     }
 
-    /// Returns true when another attempt is worth making, and false if this caller cannot wait.
+    /// Waits for the approval. Returns true when another attempt is worth making, and false if this
+    /// caller cannot wait.
     async fn wait(&mut self, _approval_id: &str) -> Result<bool> {
         Ok(false)
     }
 }
 
-/// `wait_ms` is how long the caller waits for a person.
+/// Makes attempts until one is granted or the call fails. `wait_ms` is how long the caller waits
+/// for a person.
 pub(crate) async fn pursue<C: Pursuer>(
     pursuer: &mut C,
     host: &dyn Host,
@@ -82,7 +86,8 @@ pub(crate) async fn pursue<C: Pursuer>(
                         Ok(false)
                     }
                 };
-                // The wait's end and an abort are not errors of the wait itself.
+                // When the deadline or an abort ends the wait, the caller gets the denial or the
+                // abort's reason, not a timeout.
                 if !deadline
                     .limit(host, Box::pin(waiting))
                     .await

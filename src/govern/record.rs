@@ -8,15 +8,16 @@ use crate::json::{Document, Hazard, Json, ObjectWriter};
 use crate::limits::{PAYLOAD_DEPTH, REQUEST_BYTES};
 use crate::object;
 
-/// Enough for any useful message, and at six bytes a character still far below the body limit.
+/// The longest error message that is recorded. It is enough for any useful message, and even at six
+/// bytes a character it is far below the limit on a body.
 const MESSAGE_CHARS: usize = 65_536;
-/// Leaves room in a record for the longest message.
+/// The limit on one call's answers, which leaves room in a record for the longest message.
 const ANSWERS_BYTES: usize = REQUEST_BYTES / 4;
 
 pub enum Outcome {
-    /// The output as JSON text, or nothing if the tool returned nothing.
+    /// The output as JSON text, or `None` if the tool returned `undefined`.
     Output(Option<String>),
-    /// The tool succeeded, with an output that has no JSON text that we could keep.
+    /// The tool succeeded, but its output has no JSON text that can be kept.
     Unstorable(Unstorable),
     Error(String),
 }
@@ -33,9 +34,10 @@ pub struct Record {
     pub session_id: String,
     pub check_id: String,
     pub recorded: Recorded,
-    /// A list of what the tool was told while it ran. It has passed `why_unrecordable`.
+    /// A JSON list of what the tool was told while it ran. `why_unrecordable` has accepted it.
     pub answers: Option<Json>,
-    /// Whether the tool ran with other arguments than were checked, which only a hook's host can bring about.
+    /// Whether the tool ran with other arguments than were checked. That can happen only when a
+    /// hook's host runs the tool.
     pub input_differs: bool,
 }
 
@@ -66,7 +68,7 @@ impl Record {
         }
     }
 
-    /// The body of the HTTP request.
+    /// Returns the body of the HTTP request.
     pub fn body(&self) -> Json {
         let mut body = ObjectWriter::default();
         body.put("checkId", &self.check_id);
@@ -80,7 +82,7 @@ impl Record {
             .finish()
     }
 
-    /// What the record counts against the outbox's limit.
+    /// Returns how many bytes the record counts against the outbox's limit.
     pub(super) fn bytes(&self) -> usize {
         let payload_bytes = match &self.recorded {
             Recorded::Nothing => 0,
@@ -94,8 +96,8 @@ impl Record {
                 .map_or(0, |answers| answers.as_str().len())
     }
 
-    /// The same outcome in fewer bytes, for a server that refused this record. Nothing if it is as
-    /// small as it gets.
+    /// Returns the same outcome in fewer bytes, for a server that refused this record. Returns
+    /// `None` if the record cannot be made smaller.
     pub(super) fn reduced(&self, status: u16) -> Option<Self> {
         let reason = format!("the server refused it with status {status}");
         let recorded = match &self.recorded {
@@ -114,7 +116,7 @@ impl Record {
         Some(self.with(recorded, self.answers.clone()))
     }
 
-    /// The same call's record, with other values.
+    /// Returns a record of the same call with another outcome and other answers.
     pub fn with(&self, recorded: Recorded, answers: Option<Json>) -> Self {
         Self {
             session_id: self.session_id.clone(),
@@ -139,7 +141,7 @@ fn storable_error(message: &str) -> Json {
     Unstorable::because(reason.into()).stand_in_for_error(&storable)
 }
 
-/// Why a list of answers cannot go on a call's record. Nothing if it can.
+/// Returns why a list of answers cannot go on a call's record, or `None` if it can.
 pub fn why_unrecordable(answers: &str) -> Option<String> {
     if answers.len() > ANSWERS_BYTES {
         return Some("the answers of one call are over 256 KiB".into());

@@ -1,4 +1,5 @@
-//! Why a call is denied whatever the policy says. Only whoever stands before the tool can see these causes.
+//! Why a call is denied whatever the policy says. Only the code that wraps the tool can see these
+//! causes.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,7 +8,7 @@ use crate::json::{Canonicalizer, Value};
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum CallerRefusal {
-    /// The tool has no skill, so its own name stands in the place of one.
+    /// The tool is mapped to no skill, so the check carries the tool's name in place of one.
     UnmappedTool,
     ToolChanged,
     RepeatedKey,
@@ -16,7 +17,8 @@ pub enum CallerRefusal {
 }
 
 impl CallerRefusal {
-    /// JSON readers disagree on which of two equal keys counts, so the tool might get a value that was not checked.
+    /// Refuses arguments that repeat a key in one object. JSON readers disagree on which of the two
+    /// counts, so the tool might get a value that was not checked.
     pub(super) fn of_arguments(arguments: Value) -> Option<Self> {
         let mut canonicalizer = Canonicalizer::default();
         canonicalizer.write(arguments, &mut String::new()).ok()?;

@@ -1,4 +1,4 @@
-//! `Proxy` over MakerChecker's routes: reading their answers, and our own client as a `Proxy`.
+//! Reads the answers of MakerChecker's proxy routes, and implements `Proxy` for our own client.
 
 use std::collections::BTreeSet;
 
@@ -9,7 +9,8 @@ use crate::json::{Document, Nulls, Value};
 use crate::limits::BUNDLE_DEPTH;
 use crate::makerchecker::{ApiCall, Client, Route, ServerKind};
 
-/// An answer that is not JSON, or in which `read` does not find what is `expected`, is an error.
+/// Parses an answer and passes it to `read`. If it is not JSON, or `read` returns `None`, the error
+/// says what was `expected`.
 fn read_answer<T>(
     answer: &str,
     expected: &str,
@@ -44,7 +45,8 @@ pub fn read_decision(answer: &str) -> Result<CheckAnswer> {
     )
 }
 
-/// Status 200 alone is no proof that a record was stored: a gateway may answer it with a page of HTML.
+/// Requires the answer `{"ok":true}`. Status 200 alone does not prove that a record was stored,
+/// since a gateway may send it with a page of HTML.
 pub fn read_stored(answer: &str) -> Result<()> {
     read_answer(answer, "{\"ok\":true}", |root| {
         root.get("ok").as_bool()?.then_some(())
@@ -109,7 +111,7 @@ impl Proxy for Client {
     }
 
     fn look_for<'a>(&'a self, record: &'a Record) -> LocalFuture<'a, Result<Stored>> {
-        // A server ignores the query, so one request serves for both kinds.
+        // A MakerChecker server ignores the query, so the same request suits it and a gate.
         let query = vec![("checkId".into(), record.check_id.clone())];
         let call = ApiCall::new(Route::GetSession, &record.session_id);
         let answer = self.call(ApiCall {

@@ -25,7 +25,7 @@ pub enum News {
 }
 
 impl Notice {
-    /// The body of the HTTP request.
+    /// Returns the body of the HTTP request.
     pub fn body(&self) -> Json {
         object! { "claim": self.claim }
     }
@@ -45,7 +45,7 @@ impl Report {
         }
     }
 
-    /// A release has none, since its check was never answered.
+    /// Returns `None` for a release, since its check may never have been answered.
     pub fn check_id(&self) -> Option<&str> {
         match self {
             Self::Record(record) => Some(&record.check_id),
@@ -60,7 +60,7 @@ impl Report {
         matches!(self, Self::Notice(_))
     }
 
-    /// What the report counts against the outbox's limit on bytes.
+    /// Returns how many bytes the report counts against the outbox's limit.
     pub fn bytes(&self) -> usize {
         match self {
             Self::Record(record) => record.bytes(),
@@ -77,7 +77,7 @@ impl Report {
         }
     }
 
-    /// The members by which an error says which report it is about.
+    /// Returns the members by which an error says which report it is about.
     pub fn members(&self) -> ObjectWriter {
         let mut members = ObjectWriter::default();
         members

@@ -1,4 +1,4 @@
-//! What is recorded in place of a value that cannot be.
+//! The stand-in that is recorded in place of a value that cannot be stored.
 
 use crate::crypto::sha256_hex;
 use crate::error::excerpt;
@@ -6,7 +6,7 @@ use crate::json::{Json, ObjectWriter, Value};
 
 pub struct Unstorable {
     pub reason: String,
-    /// Of the value's JSON text, where it has one.
+    /// The size in bytes and the SHA-256 of the value's JSON text, if it has one.
     pub size_and_hash: Option<(usize, String)>,
 }
 
@@ -48,8 +48,8 @@ impl Unstorable {
     }
 }
 
-/// Goes by the form, so it knows any client's stand-in. A tool could return that form, but gains nothing by it,
-/// since it can as well return what cannot be stored.
+/// Recognises any client's stand-in by its shape. A tool could return that shape, but gains nothing
+/// by it, since it could as well return a value that cannot be stored.
 pub fn is_stand_in(value: Value) -> bool {
     value.get("unrecorded").as_bool() == Some(true) && value.get("reason").as_str().is_some()
 }

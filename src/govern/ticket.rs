@@ -7,7 +7,7 @@ use super::report::{News, Notice, Report};
 use super::{Governor, Outbox, Proxy, RecordMode};
 use crate::json::Json;
 
-/// The record of a call that paused where no gate can give it its grant again.
+/// The output that is recorded for a call that pauses when no gate can hold its grant for it.
 const INTERRUPTED: &str = r#"{"interrupted":true}"#;
 
 /// The right to run a tool once, and the duty to say how it went. Saying so cannot fail, since a report that
@@ -17,13 +17,14 @@ pub struct Ticket {
     pub(super) outbox: Rc<Outbox>,
     pub(super) session_id: String,
     pub check_id: String,
-    /// Present if a gate has made the grant under this claim.
+    /// The claim under which a gate made the grant. It is `None` if the grant cannot be released or
+    /// paused, as with a MakerChecker server.
     pub(super) claim: Option<String>,
     pub(super) call_ref: Option<String>,
 }
 
 impl Ticket {
-    /// For a call whose check another process made.
+    /// Makes a ticket for a call whose check another process made.
     pub fn taken_over(
         proxy: Rc<dyn Proxy>,
         governor: &Governor,
@@ -40,7 +41,8 @@ impl Ticket {
         }
     }
 
-    /// For a caller that leaves the record to another process.
+    /// Gives up the ticket without a report, for a caller that leaves the record to another
+    /// process.
     pub fn into_check_id(self) -> String {
         self.check_id
     }
@@ -50,7 +52,8 @@ impl Ticket {
         self.record(outcome, answers, false).await;
     }
 
-    /// As `settle`, for a tool that a hook's host has run, perhaps with other arguments than were checked.
+    /// Works like `settle` for a tool that a hook's host has run, perhaps with other arguments than
+    /// were checked.
     pub async fn settle_for_host(self, outcome: Outcome, input_differs: bool) {
         self.record(outcome, None, input_differs).await;
     }

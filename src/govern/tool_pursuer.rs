@@ -11,7 +11,7 @@ use crate::error::{Error, ErrorCode, ErrorKind, Result};
 use crate::host::{Backoff, Deadline, LocalFuture, Timer, either};
 use crate::makerchecker::ServerKind;
 
-/// Takes an approval's id and the reason that it is needed.
+/// A listener for a request for approval. It takes the approval's id and why it is needed.
 pub type OnRequest<'a> = &'a dyn Fn(&str, &str) -> LocalFuture<'static, Result<()>>;
 
 pub(super) struct ToolPursuer<'a> {
@@ -31,8 +31,8 @@ impl ToolPursuer<'_> {
         self.proxy.carries_claims() && self.proxy.server() == ServerKind::Gate
     }
 
-    /// An abort ends the wait for an answer only where the grant can be released. Elsewhere the answer is needed
-    /// to record that nothing ran.
+    /// Sends the check. An abort ends the wait for the answer only if the grant can be released.
+    /// Otherwise the answer is needed, to record that nothing ran.
     async fn send(&self, check: OutgoingCheck<'_>) -> Result<CheckAnswer> {
         let checking = self.proxy.check(check);
         let decision = if self.until_aborted.abort.is_some() && self.can_release() {
@@ -57,7 +57,8 @@ impl Pursuer for ToolPursuer<'_> {
         self.outbox
             .send_notices(self.check.session_id, &self.until_aborted)
             .await?;
-        // Ahead of its pause, a resumed call would be a new one, and be charged and approved again.
+        // If a resumed call reached the gate before its pause did, it would count as a new call,
+        // and be charged and approved again.
         let pause = self.check.call_ref.and_then(|call_ref| {
             self.outbox
                 .undelivered_pause(self.check.session_id, call_ref)
@@ -85,7 +86,7 @@ impl Pursuer for ToolPursuer<'_> {
             }
             CheckAnswer::Denied(denial) => denial,
         };
-        // Another call may use the approval first. This one is then given a new one to wait for.
+        // Another call may use the approval first. This call then gets a new one to wait for.
         let is_new_request =
             denial.code == "approval_required" && denial.approval_id != self.waited_for;
         let approval_id = denial.approval_id.clone().filter(|_| is_new_request);
@@ -122,7 +123,8 @@ impl Pursuer for ToolPursuer<'_> {
             match self.proxy.approval_status(approval_id).await {
                 Ok(Some(status)) if status == "pending" => {}
                 Ok(status) => return Ok(status.is_some()),
-                // A rollover drops only a request that has ended.
+                // A 410 means that a rollover dropped the request, which it does only to one that
+                // has ended.
                 Err(error) if error.status() == Some(410) => return Ok(true),
                 // A wait of hours should outlast a restart of the gate, so a failure that may pass is ignored.
                 Err(error)

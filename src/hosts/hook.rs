@@ -18,12 +18,13 @@ use crate::policy::Keep;
 pub struct AllowedCall {
     pub session_id: String,
     pub check_id: String,
-    /// From `hash_of_input`. The arguments themselves are not kept.
+    /// The result of `hash_of_input`. The arguments themselves are not kept.
     pub input_sha256: Option<String>,
     pub keep: Keep,
 }
 
-/// Returns `None` for a text that no check would have accepted.
+/// Returns the SHA-256 of the input's canonical JSON, or `None` for a text that no check would have
+/// accepted.
 pub fn hash_of_input(input: &str) -> Option<String> {
     let document = Document::parse(input, PAYLOAD_DEPTH).ok()?;
     Some(sha256_hex(
@@ -31,12 +32,14 @@ pub fn hash_of_input(input: &str) -> Option<String> {
     ))
 }
 
-/// Another hook, or a person at the host's prompt, can change the arguments after the check.
+/// Returns true unless `input` is known to be what was checked. Another hook, or a person at the
+/// host's prompt, can change the arguments after the check.
 pub fn input_differs(checked_sha256: Option<&str>, input: &str) -> bool {
     checked_sha256.is_none() || checked_sha256 != hash_of_input(input).as_deref()
 }
 
-/// The first half, after the allow. A note that cannot be written blocks nothing, since the gate knows the check too.
+/// Writes the note, as the hook's first half does after an allow. A note that cannot be written
+/// does not block the call, since the gate knows the check too.
 pub fn note_allowed(shelf: &Shelf, call_ref: &str, call: &AllowedCall) {
     shelf.put_note(call_ref, to_json(call).as_str());
 }
@@ -46,8 +49,8 @@ fn read_note(text: &str) -> Option<AllowedCall> {
     note.root().decode(Nulls::Absent).ok()
 }
 
-/// The second half: keeps the call's record, for `Held::send`. Returns `None` if there is no note of the call,
-/// and the caller then asks the gate for its check.
+/// Keeps the call's record for `Held::send`, as the hook's second half does. Returns `None` if
+/// there is no note of the call, and the caller then asks the gate for its check.
 pub fn keep_outcome(shelf: &Shelf, call_ref: &str, input: &str, outcome: Outcome) -> Option<Held> {
     let (note, file) = shelf.take_note(call_ref)?;
     let Some(call) = read_note(&note) else {

@@ -7,7 +7,8 @@ use std::collections::BTreeMap;
 
 use crate::json::{Json, Kind, ObjectWriter, Value};
 
-/// All that a model reads of a tool, and the hints by which a host may skip its own prompt.
+/// The members that are pinned: all that a model reads of a tool, and the hints by which a host may
+/// skip its own prompt.
 pub const PINNED_KEYS: [&str; 5] = [
     "title",
     "description",
@@ -16,7 +17,7 @@ pub const PINNED_KEYS: [&str; 5] = [
     "annotations",
 ];
 
-/// What the lock file holds of a tool.
+/// Returns what the lock file holds of a tool.
 pub fn pin_of(tool: Value) -> Json {
     let mut pin = ObjectWriter::default();
     for key in PINNED_KEYS {
@@ -36,7 +37,7 @@ pub fn is_as_pinned(pin: Value, tool: Value) -> bool {
             .is_ok_and(|now| are_equal(pin, now.root()))
 }
 
-/// The order of an object's members does not count.
+/// Compares two values, ignoring the order of an object's members.
 fn are_equal<'d>(one: Value<'d>, other: Value<'d>) -> bool {
     let by_key = |object: Value<'d>| -> BTreeMap<&str, Value> {
         object

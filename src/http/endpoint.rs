@@ -35,7 +35,7 @@ pub fn http_url(host: &dyn Host, option: &str, text: &str) -> Result<()> {
     }
 }
 
-/// A URL that paths are appended to. A page may give a path on its own origin.
+/// Checks a URL that paths are appended to. A web page may give a path on its own origin instead.
 pub fn base_url(host: &dyn Host, option: &str, text: &str) -> Result<()> {
     if text.contains(['?', '#']) {
         return Err(Error::invalid_option(

@@ -45,7 +45,8 @@ impl Method {
     }
 }
 
-/// A name is sent in the case that it was given in, because each official SDK spells its own differently.
+/// A list of headers. Each name is sent in the case that it was given in, because the official SDKs
+/// spell their headers differently.
 #[derive(Clone, Default)]
 pub struct Headers(pub Vec<(&'static str, String)>);
 
@@ -85,9 +86,9 @@ impl Request {
     ];
     /// With the value `caller`, a gate only decides a payment, and starts no workflow for it.
     pub const PAYER_HEADER: &str = "x-payer";
-    /// What an x402 payment buys, for approvers to read.
+    /// This header says what an x402 payment buys, for approvers to read.
     pub const PURCHASE_HEADER: &str = "x-purchase";
-    /// A hash that is the same for equal x402 purchases, by which a gate finds their approval.
+    /// This header holds a hash that equal x402 purchases share. A gate finds their approval by it.
     pub const PURCHASE_ID_HEADER: &str = "x-purchase-id";
 
     pub fn new(method: Method, path: String) -> Self {
@@ -116,9 +117,9 @@ pub struct Response {
 
 impl Response {
     pub const APPROVAL_HEADER: &str = "x-approval-id";
-    /// What has become of that approval by now, when a payment request is repeated.
+    /// When a payment request is repeated, this header says what has become of its approval.
     pub const APPROVAL_STATUS_HEADER: &str = "x-approval-status";
-    /// Why a person rejected that approval, as percent-encoded UTF-8.
+    /// This header says why a person rejected the approval, in percent-encoded UTF-8.
     pub const APPROVAL_REASON_HEADER: &str = "x-approval-reason";
     /// Every answer of a gate has this header, with the value `1`.
     pub const GATE_HEADER: &str = "governed-tools-gate";
@@ -135,7 +136,7 @@ impl Response {
         Self::POLL_HINT_HEADER,
     ];
 
-    /// An answer without a content type is JSON.
+    /// Makes a JSON answer. It sets no content type, since an answer without one is taken as JSON.
     pub fn json(status: u16, body: Json) -> Self {
         Self {
             status,
@@ -166,7 +167,8 @@ impl Response {
         (200..300).contains(&self.status)
     }
 
-    /// A header that counts seconds, in milliseconds.
+    /// Reads a header that counts seconds, and returns milliseconds. Returns `None` if the header
+    /// is missing, negative or not a number.
     pub fn seconds_header(&self, name: &str) -> Option<u32> {
         let seconds = self.headers.get(name)?.trim_ascii().parse::<f64>().ok()?;
         (seconds >= 0.0).then_some((seconds * 1000.0) as u32)
@@ -201,12 +203,13 @@ pub trait Transport {
         signal: SignalUse,
     ) -> LocalFuture<'a, Result<Response>>;
 
-    /// How long an attempt may take if the caller has chosen no timeout.
+    /// Returns how long an attempt may take if the caller has chosen no timeout.
     fn default_timeout_ms(&self, _: &Request) -> Option<u32> {
         Some(DEFAULT_TIMEOUT_MS)
     }
 
-    /// Ends when an approval changes. Only a gate in this process can tell.
+    /// Returns a future that ends when an approval changes. Returns `None` unless the gate is in
+    /// this process, since no other can tell.
     fn approval_changed(&self) -> Option<LocalFuture<'static, ()>> {
         None
     }

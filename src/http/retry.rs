@@ -8,18 +8,20 @@ use crate::host::{Abort, Backoff, Deadline, Host};
 
 pub const DEFAULT_TIMEOUT_MS: u32 = 30_000;
 pub const DEFAULT_RETRIES: u32 = 3;
-/// The server's rate limit resets each minute. A longer wait is the caller's to decide on.
+/// The longest `Retry-After` that is waited out by default. The server's rate limit resets each
+/// minute, and a longer wait is for the caller to choose.
 const LONGEST_RETRY_AFTER_MS: u32 = 65_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RepeatRule {
-    /// One attempt, for callers that have a retry schedule of their own.
+    /// The request is sent once. This is for callers that have their own schedule of retries.
     Never,
-    /// Only after a 429, which is known to have done nothing.
+    /// The request is repeated only after a 429, which is known to have done nothing.
     WhenRefused,
-    /// Also when the request may have taken effect.
+    /// The request is also repeated when an attempt may have taken effect, since that is harmless.
     Safe,
-    /// As `Safe`, and also when an attempt gets no answer in the default time.
+    /// The request is repeated as with `Safe`, and also when an attempt gets no answer within the
+    /// default timeout.
     EvenAfterSilence,
 }
 
@@ -47,8 +49,9 @@ impl Sender {
         self.timeout_ms.unwrap_or(DEFAULT_TIMEOUT_MS)
     }
 
-    /// A timeout that the caller chose bounds the whole call. The default one bounds each attempt,
-    /// so that a rate limit's minute can be waited out.
+    /// Sends the request, and repeats it as `repeat` allows. A timeout that the caller chose bounds
+    /// the whole call. The default one bounds each attempt, so that a rate limit's minute can be
+    /// waited out.
     pub async fn send(
         &self,
         request: &Request,
@@ -123,7 +126,7 @@ impl Sender {
     }
 }
 
-/// Whether the answer leaves open what the server did.
+/// Returns whether the answer leaves open what the server did.
 fn is_lost(answer: &Result<Response>) -> bool {
     match answer {
         Ok(response) => matches!(response.status, 502..=504),

@@ -12,8 +12,9 @@ fn http_date(text: &str) -> Option<Millis> {
     since_epoch.as_millis().try_into().ok()
 }
 
-/// Turns a date into the seconds until then, and leaves any other value as it is. They count from the
-/// answer's own `Date` header where there is one, since our clock may differ from the server's.
+/// Turns a date into the seconds until then, and leaves any other value as it is. The seconds count
+/// from the answer's own `Date` header where there is one, since our clock may differ from the
+/// server's.
 pub fn retry_after_in_seconds(retry_after: String, date: Option<String>, now: Millis) -> String {
     let Some(then) = http_date(&retry_after) else {
         return retry_after;

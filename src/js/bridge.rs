@@ -35,7 +35,8 @@ extern "C" {
         max_bytes: usize,
         max_depth: usize,
     ) -> Result<InputCopy, JsValue>;
-    /// `JSON.stringify`, but it throws on what that would empty.
+    /// Works like `JSON.stringify`, but throws on a value that JSON would lose, such as a Set or
+    /// NaN.
     #[wasm_bindgen(method, catch, js_name = stringifyWhole)]
     pub fn stringify_whole(this: &Bridge, value: &JsValue) -> Result<JsString, JsValue>;
     #[wasm_bindgen(method, js_name = fileReader)]
@@ -74,7 +75,7 @@ extern "C" {
     #[wasm_bindgen(method, js_name = escapeLoneSurrogates)]
     pub fn escape_lone_surrogates(this: &Bridge, json_text: &JsValue) -> JsValue;
 
-    /// Tells what is at a path of this machine.
+    /// Looks up what is at a path on this machine.
     pub type FileReader;
 
     #[wasm_bindgen(method, catch)]
@@ -90,14 +91,16 @@ extern "C" {
     #[wasm_bindgen(method, catch)]
     pub fn end(this: &Pending) -> Result<(), JsValue>;
 
-    /// A deep copy and its JSON text; or, with no text, where copying stopped.
+    /// A deep copy of a value, with its JSON text. If copying failed, there is no text, and `path`
+    /// says where it stopped.
     pub type InputCopy;
 
     #[wasm_bindgen(method, getter)]
     pub fn text(this: &InputCopy) -> Option<JsString>;
     #[wasm_bindgen(method, getter)]
     pub fn path(this: &InputCopy) -> Option<Vec<JsValue>>;
-    /// The kind of value that could not be copied, such as "a BigInt". It is absent if size was the cause.
+    /// Returns the kind of value that could not be copied, such as "a BigInt", or `None` if a limit
+    /// on size or depth was the cause.
     #[wasm_bindgen(method, getter)]
     pub fn found(this: &InputCopy) -> Option<String>;
 }
@@ -111,7 +114,8 @@ pub fn install_host(bridge: Bridge) {
     BRIDGE.with(|cell| _ = cell.set(bridge));
 }
 
-/// `lib/wasm.ts` installs the helpers before it hands out any export.
+/// Returns the helpers. They are always there, since `lib/wasm.ts` installs them before it hands
+/// out any export.
 pub fn bridge() -> Bridge {
     BRIDGE.with(|cell| cell.get().cloned()).unwrap_throw()
 }

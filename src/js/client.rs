@@ -52,7 +52,7 @@ impl OutboxHooks for Hooks {
     }
 }
 
-/// Where a client's server is. As in the official SDK, unknown options are passed over.
+/// Where a client's server is. As in the official SDK, unknown options are ignored.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct ServerOptions {
@@ -95,7 +95,8 @@ pub struct ClientHandle {
 }
 
 impl ClientHandle {
-    /// `authorization` is the header's whole value. Reads `ClientOptions` from `options`.
+    /// Makes a client over `transport`, with the `ClientOptions` in `options`. `authorization` is
+    /// the header's whole value.
     pub fn over(
         transport: Rc<dyn Transport>,
         authorization: Option<String>,
@@ -142,7 +143,7 @@ impl ClientHandle {
         )
     }
 
-    /// `payload` is the body, or the query of a GET.
+    /// Calls one route. `payload` is the body, or the query if the route is a GET.
     pub fn call(
         &self,
         #[wasm_bindgen(unchecked_param_type = "Operation")] operation: String,
@@ -266,7 +267,8 @@ impl ClientHandle {
     }
 }
 
-/// Refuses what a governed tool refuses as hidden from its check. The server has the last word on size.
+/// Refuses an input with a value that JSON would hide from the check, as a governed tool does. The
+/// limit on size is left to the server.
 fn require_plain(input: &JsValue) -> Result<()> {
     let snapshot = bridge()
         .snapshot(input, DOCUMENT_BYTES, BUNDLE_DEPTH)
@@ -278,7 +280,8 @@ fn require_plain(input: &JsValue) -> Result<()> {
     }
 }
 
-/// Only an object counts, so that `ids.map(client.runs.get)` works as with the official SDK.
+/// Reads a call's options, and ignores a value that is not an object, so that
+/// `ids.map(client.runs.get)` works as it does with the official SDK.
 fn call_options(value: &JsValue) -> Result<CallOptions> {
     if value.is_object() {
         read_call_options(value)
@@ -305,7 +308,8 @@ fn query_of(filter: &Json) -> Vec<(String, String)> {
         .collect()
 }
 
-/// The delivery is a task of its own, so a caller who stops waiting cuts no attempt short.
+/// Waits for the outbox to be drained. The delivery runs in its own task, so a caller who stops
+/// waiting cuts no attempt short.
 async fn drain(outbox: Rc<Outbox>, options: CallOptions) -> Result<()> {
     let host = host();
     let (notify, drained) = host.oneshot();

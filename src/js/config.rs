@@ -1,4 +1,4 @@
-//! The reading of the command's config file, for `lib/config-file.ts`.
+//! Reads the command's config file for `lib/config-file.ts`.
 
 use wasm_bindgen::prelude::*;
 
@@ -8,7 +8,7 @@ use crate::error::{Error, ErrorCode, Result};
 use crate::json::{Invalid, Json, Value, to_json};
 use crate::object;
 
-/// Gives `value` to `read` as JSON, and parses its answer. A mistake is thrown with its path.
+/// Passes `value` to `read` as JSON, and parses its answer. A mistake is thrown with its path.
 fn answer(value: &JsValue, read: &dyn Fn(Value) -> Result<Json, Invalid>) -> Result<JsValue> {
     let answer = read(document(value, "config", ErrorCode::InvalidOption)?.root())
         .map_err(|invalid| Error::invalid(ErrorCode::InvalidOption, "config", &invalid))?;
@@ -23,7 +23,8 @@ pub fn read_command_settings(config: &JsValue) -> Result<JsValue> {
     })
 }
 
-/// A section's settings, with those of its `names` that the policy in `parts` lacks.
+/// Returns a section's settings, together with those of its `names` that the policy in `parts` does
+/// not declare.
 fn section(settings: Json, names: &McpSettings, parts: Value) -> Json {
     let policy = parts.get("policy");
     let undeclared = if policy.is_missing() {
@@ -36,7 +37,8 @@ fn section(settings: Json, names: &McpSettings, parts: Value) -> Json {
     object! { "settings": settings, "undeclared": undeclared.iter().map(as_json).collect::<Vec<_>>() }
 }
 
-/// `parts` is `{ mcp, policy? }`, since the policy may come from a file of its own.
+/// Reads the config's `mcp` section. `parts` is `{ mcp, policy? }`, since the policy may come from
+/// a file of its own.
 #[wasm_bindgen(js_name = readMcpSection)]
 pub fn read_mcp_section(parts: &JsValue) -> Result<JsValue> {
     answer(parts, &|parts| {
@@ -46,7 +48,7 @@ pub fn read_mcp_section(parts: &JsValue) -> Result<JsValue> {
     })
 }
 
-/// `parts` is `{ hook, policy? }`.
+/// Reads the config's `hook` section. `parts` is `{ hook, policy? }`.
 #[wasm_bindgen(js_name = readHookSection)]
 pub fn read_hook_section(parts: &JsValue) -> Result<JsValue> {
     answer(parts, &|parts| {

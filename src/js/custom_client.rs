@@ -17,8 +17,8 @@ use crate::makerchecker::{Client, ServerKind};
 
 #[wasm_bindgen]
 extern "C" {
-    /// Made by `lib/custom-client.ts`. Each method resolves to JSON text, or is `undefined` if the client
-    /// has no such method.
+    /// A user's client as `lib/custom-client.ts` wraps it. Each method resolves to JSON text, or
+    /// returns `undefined` if the client has no such method.
     pub type CustomClient;
 
     #[wasm_bindgen(method, catch)]
@@ -73,7 +73,8 @@ impl Proxy for CustomProxy {
             .map_or(ServerKind::Other, |own| own.server())
     }
 
-    /// A wrapper that calls our `proxy.check` gets a claim there.
+    /// A custom `check` has no place for a claim. If it calls our `proxy.check`, that makes its
+    /// own.
     fn carries_claims(&self) -> bool {
         false
     }

@@ -17,7 +17,8 @@ struct ErrorFields<'a> {
     path: Option<Path>,
 }
 
-/// A property of any value; `undefined` where reading it fails.
+/// Reads a property of any value. Returns `undefined` if the value is not an object or the read
+/// throws.
 pub fn property(value: &JsValue, name: &str) -> JsValue {
     if value.is_object() {
         Reflect::get(value, &name.into()).unwrap_or_default()

@@ -55,7 +55,7 @@ impl EvidenceHandle {
         })
     }
 
-    /// Gives false once no further byte can change the verdict.
+    /// Reads the next chunk. Returns false once no further byte can change the verdict.
     pub fn push(&mut self, chunk: &[u8]) -> bool {
         self.verifier.push(chunk)
     }
@@ -64,7 +64,7 @@ impl EvidenceHandle {
         self.verifier.events() as f64
     }
 
-    /// Frees the handle.
+    /// Returns the verdict, and frees the handle.
     pub fn finish(self) -> Result<JsValue> {
         to_js(&self.verifier.finish(self.audit_key))
     }
@@ -82,7 +82,8 @@ struct Gap {
     reason: &'static str,
 }
 
-/// `verdicts` is a JSON list. Gives a `Gap`, or `null` if the bundles follow each other.
+/// Returns the first `Gap` between bundles, or `null` if they follow each other. `verdicts` is a
+/// JSON list of their verdicts.
 #[wasm_bindgen(js_name = firstGap)]
 pub fn first_gap(verdicts: &str, options: &JsValue) -> Result<JsValue> {
     let GapOptions { public_key: pin } = read_options(options)?;

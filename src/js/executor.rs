@@ -20,9 +20,9 @@ type Task = LocalFuture<'static, ()>;
 
 #[derive(Default)]
 struct TaskSlot {
-    /// Tells the present task from earlier ones, whose wakers may still fire.
+    /// Distinguishes the slot's current task from earlier ones, whose wakers may still fire.
     generation: u64,
-    /// Empty while the task is being polled.
+    /// This is `None` while the task is being polled, and while the slot is vacant.
     task: Option<Task>,
     woken: bool,
 }
@@ -37,7 +37,7 @@ thread_local! {
     static TASKS: RefCell<Slab> = RefCell::default();
 }
 
-/// A waker must be `Send`, and a task is not, so the waker holds only its place.
+/// A waker must be `Send`, and a task is not, so the waker holds only the task's place in the slab.
 struct TaskId {
     index: usize,
     generation: u64,
@@ -60,7 +60,8 @@ impl TaskId {
         })
     }
 
-    /// Gives the task back if it was woken while it ran.
+    /// Puts the task back in its slot. If it was woken while it ran, it is returned instead, to be
+    /// polled again.
     fn park(&self, task: Task) -> Option<Task> {
         self.with_slot(|slot| {
             slot.task = Some(task);
@@ -123,7 +124,8 @@ pub fn promise(work: impl Future<Output = Result<JsValue, JsValue>> + 'static) -
     boxed_promise(Box::pin(work))
 }
 
-/// As `promise`, but work that is done without waiting gives its result at once, and costs no promise.
+/// Works like `promise`, but if the work ends without waiting, its result is returned directly,
+/// which saves making a promise.
 pub fn now_or_promise(
     mut work: LocalFuture<'static, Result<JsValue, JsValue>>,
 ) -> Result<JsValue, JsValue> {
@@ -147,7 +149,7 @@ fn boxed_promise(work: LocalFuture<'static, Result<JsValue, JsValue>>) -> Promis
     })
 }
 
-/// JavaScript's `await`, on what a call returned or threw.
+/// Awaits what a JavaScript call returned, as `await` does. If the call threw, that is the error.
 pub fn awaited(returned: Result<JsValue, JsValue>) -> LocalFuture<'static, Result<JsValue>> {
     // `race` makes a promise of our own, and turns what a value's `then` or `constructor` throws into a rejection.
     let settling = returned.map(|value| JsFuture::from(Promise::race(&Array::of1(&value))));

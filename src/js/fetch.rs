@@ -38,8 +38,9 @@ fn set(object: &Object, name: &str, value: &JsValue) {
 }
 
 impl FetchTransport {
-    /// Uses the option `fetch`, or else the global one as it is now. Paths are appended to
-    /// `base_url` as it stands; `http::base_url` checks one.
+    /// Makes a transport that uses the option `fetch`, or else the global `fetch` at the time of
+    /// this call. Paths are appended to `base_url` unchanged, so check it first with
+    /// `http::base_url`.
     pub fn to(base_url: &str, fetch: Option<Callback>) -> Result<Self> {
         let global = || property(&js_sys::global(), "fetch").dyn_into().ok();
         let fetch = fetch.map(|fetch| fetch.0).or_else(global);
@@ -141,7 +142,8 @@ fn known_headers(get: &dyn Fn(&str) -> Option<String>) -> Headers {
     )
 }
 
-/// gloo-net does not catch what a getter throws, and a `Proxy` around a `Response` has getters that do.
+/// Returns whether gloo-net can safely read the status and the headers. It does not catch what a
+/// getter throws, and the getters of a `Proxy` around a `Response` do throw.
 fn has_native_head(response: &JsValue) -> bool {
     // This comes first, because Node loads all of its `fetch` when `Headers` or `Response` is first named.
     property(response, "arrayBuffer").is_function()
@@ -149,7 +151,7 @@ fn has_native_head(response: &JsValue) -> bool {
         && property(response, "headers").is_instance_of::<web_sys::Headers>()
 }
 
-/// The status and the headers that we read, of whatever a `fetch` resolved to.
+/// Returns the status and the headers that we read, from whatever a `fetch` resolved to.
 pub fn head_of(answer: &JsValue) -> Result<(u16, Headers)> {
     let native = Some(answer).filter(|answer| has_native_head(answer));
     let Some(response) = native.and_then(JsCast::dyn_ref::<web_sys::Response>) else {
@@ -160,7 +162,8 @@ pub fn head_of(answer: &JsValue) -> Result<(u16, Headers)> {
     Ok((response.status(), known_headers(&|name| headers.get(name))))
 }
 
-/// Another library's response, or a test's mock, which may have no more than `ok` and `json`.
+/// Reads the head of another library's response, or of a test's mock, which may have no more than
+/// `ok` and `json`.
 fn head_of_lookalike(answer: &JsValue) -> Result<(u16, Headers)> {
     let status = match (
         property(answer, "status").as_f64(),

@@ -27,7 +27,7 @@ use crate::http::Transport;
 use crate::json::{Document, to_json};
 use crate::limits::{BUNDLE_DEPTH, EVENT_BYTES};
 
-/// The gate's options that are not JSON. `Config::read` has the others, and refuses unknown ones.
+/// The gate's options that are not JSON. `Config::read` reads the others, and refuses unknown ones.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct HostOptions {
@@ -79,7 +79,7 @@ fn clock(Callback(now): Callback) -> Clock {
     })
 }
 
-/// Only shows progress, so a failure of it stops nothing.
+/// Wraps the user's `onProgress`. It only shows progress, so whatever it throws is ignored.
 fn progress(listener: Option<Callback>) -> impl Fn(u64, u64) {
     move |done: u64, total: u64| {
         if let Some(Callback(listener)) = &listener {
@@ -92,7 +92,8 @@ fn progress(listener: Option<Callback>) -> impl Fn(u64, u64) {
     }
 }
 
-/// What is not plain JSON, such as the promise of an async function, gives no text and is refused.
+/// Wraps the user's `redact`. A result that is not plain JSON, such as the promise of an async
+/// function, becomes an empty text, which the gate refuses.
 fn redactor(Callback(redact): Callback) -> Redact {
     Box::new(move |payload, event_type| {
         let shown = redact
@@ -169,8 +170,8 @@ impl GateHandle {
 
 #[wasm_bindgen]
 impl GateHandle {
-    /// `plain` is the options without its functions and its store, and `post` sends a notification.
-    /// `open` or `openNow` comes next.
+    /// Makes a gate, which `open` or `openNow` must then open. `plain` is the options without their
+    /// functions and their store, and `post` sends a notification.
     #[wasm_bindgen(constructor)]
     pub fn new(given: &JsValue, plain: &JsValue, post: Function) -> Result<Self> {
         let options: HostOptions = read_options(given)?;
@@ -245,7 +246,7 @@ impl GateHandle {
         }))
     }
 
-    /// Takes the same arguments as the constructor.
+    /// Applies new options to the running gate. It takes the same arguments as the constructor.
     pub fn reload(&self, options: &JsValue, plain: &JsValue, post: Function) -> Result<Promise> {
         let options: HostOptions = read_options(options)?;
         require_store_for_keeperhub(&self.0, &options)?;
@@ -273,7 +274,7 @@ impl GateHandle {
         }))
     }
 
-    /// Gives an `ExportHandle`, or on a remote store the promise of one.
+    /// Returns an `ExportHandle`, or a promise of one if the store is remote.
     pub fn export(&self, options: &JsValue) -> Result<JsValue> {
         if !self.0.has_remote_store() {
             return self.export_now(options).map(JsValue::from);
@@ -313,7 +314,7 @@ impl GateHandle {
         parse(to_json(&self.0.warnings()).as_str())
     }
 
-    /// Gives a promise on a remote store.
+    /// Closes the gate. Returns a promise if the store is remote, and `undefined` otherwise.
     pub fn close(&self) -> Result<Option<Promise>> {
         if !self.0.has_remote_store() {
             return at_once(Box::pin(self.0.close(Pace::Blocking))).map(|()| None);

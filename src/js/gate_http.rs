@@ -19,7 +19,7 @@ use crate::json::ObjectWriter;
 
 #[wasm_bindgen]
 extern "C" {
-    /// A `GateRequest`.
+    /// A `GateRequest` from the TypeScript side.
     pub type Incoming;
 
     #[wasm_bindgen(method, getter)]
@@ -32,10 +32,10 @@ extern "C" {
     fn header(this: &Incoming, name: &JsString) -> Result<Option<String>, JsValue>;
     #[wasm_bindgen(method, catch)]
     fn read(this: &Incoming, max_bytes: usize) -> Result<JsValue, JsValue>;
-    /// Throws where the request has no such method.
+    /// Throws if the request has no `whenGone` method.
     #[wasm_bindgen(method, catch, js_name = whenGone)]
     fn js_when_gone(this: &Incoming) -> Result<JsValue, JsValue>;
-    /// Likewise.
+    /// Throws if the request has no `whenSent` method.
     #[wasm_bindgen(method, catch, js_name = whenSent)]
     fn js_when_sent(this: &Incoming) -> Result<JsValue, JsValue>;
 }
@@ -78,7 +78,8 @@ impl Connection for IncomingConnection {
 }
 
 thread_local! {
-    /// Making these strings anew for each request took as long as reading the headers.
+    /// The names are converted to JavaScript strings once, because converting them for each request
+    /// costs as much as reading the headers.
     static HEADER_NAMES: Vec<(&'static str, JsString)> = Request::HEADERS.map(|name| (name, name.into())).into();
 }
 
@@ -111,7 +112,8 @@ fn call_respond(
     mut headers: Headers,
     body: JsValue,
 ) -> Result<JsValue, JsValue> {
-    // `respond` gives every answer this header, so most answers need none to cross.
+    // `respond` adds this header to every answer, so most answers need pass no headers to
+    // JavaScript.
     headers.0.retain(|(name, _)| *name != Response::GATE_HEADER);
     let headers = (!headers.0.is_empty()).then(|| {
         let mut all = ObjectWriter::default();
@@ -124,7 +126,8 @@ fn call_respond(
     respond.call3(&JsValue::UNDEFINED, &status.into(), &headers.into(), &body)
 }
 
-/// Resolves to what `respond` makes of the status, any unusual headers, and text or an `ExportHandle`.
+/// Serves one request, and resolves to the result of `respond`. That is called with the status, any
+/// unusual headers, and the body as text or as an `ExportHandle`.
 async fn serve(gate: Rc<Gate>, incoming: Incoming, respond: Function) -> Result<JsValue, JsValue> {
     let request = incoming.request()?;
     let connection = IncomingConnection {
@@ -178,7 +181,8 @@ impl VisitHandle {
 
 #[wasm_bindgen]
 impl GateHandle {
-    /// Gives what `respond` makes of the answer, or the promise of that if the gate has to wait.
+    /// Serves one request. Returns the result of `respond`, or a promise of it if the gate has to
+    /// wait.
     pub fn exchange(&self, incoming: Incoming, respond: Function) -> Result<JsValue, JsValue> {
         now_or_promise(Box::pin(serve(self.0.clone(), incoming, respond)))
     }
@@ -190,8 +194,9 @@ impl GateHandle {
         promise(async move { Ok(gate.gateway_session(&agent, &email).await?.into()) })
     }
 
-    /// Resolves to what `accept` makes of a `VisitHandle` and the body, or `respond` of a refusal. The body
-    /// is never copied into the module.
+    /// Decides whether to let in a request to `/mcp`. Resolves to the result of `accept`, which
+    /// gets a `VisitHandle` and the body, or to the result of `respond`, which gets the refusal.
+    /// The body is never copied into the module.
     pub fn admit(
         &self,
         incoming: Incoming,
@@ -237,7 +242,7 @@ impl GateHandle {
     }
 }
 
-/// Empty while a chunk is being read.
+/// An export that JavaScript reads in chunks. The cell is empty while a chunk is being read.
 #[wasm_bindgen]
 pub struct ExportHandle(Rc<Cell<Option<Export>>>);
 
@@ -246,7 +251,8 @@ impl ExportHandle {
         Self(Rc::new(Cell::new(Some(export))))
     }
 
-    /// Gives whether `reader` had read to the end by the time that its promise resolved.
+    /// Passes the export to `reader`. Resolves to whether `reader` had read all of it by the time
+    /// that its promise resolved.
     pub fn hand_to(reader: &Function, export: Export) -> LocalFuture<'static, Result<bool>> {
         let handle = Self::of(export);
         let slot = handle.0.clone();

@@ -35,7 +35,7 @@ extern "C" {
     /// One call of a tool, not yet allowed.
     pub type ToolCall;
 
-    /// Copies the input, and keeps the copy for the tool. Gives what `input_text` takes.
+    /// Copies the input, and keeps the copy for the tool. Returns what `input_text` takes.
     #[wasm_bindgen(method, catch, js_name = copyInput)]
     fn copy_input(this: &ToolCall, max_bytes: usize, max_depth: usize) -> Result<JsValue, JsValue>;
     #[wasm_bindgen(method, getter, js_name = hasOnRequest)]
@@ -49,7 +49,8 @@ extern "C" {
     ) -> Result<JsValue, JsValue>;
 }
 
-/// `copied` is the input's JSON text, `undefined` if there is no input, or an `InputCopy` that stopped.
+/// Returns the input's JSON text, or the error that says why it could not be copied. `copied` is
+/// that text, `undefined` if there is no input, or an `InputCopy` that stopped.
 pub fn input_text(copied: JsValue) -> Result<Option<String>> {
     if let Some(text) = copied.dyn_ref() {
         return Ok(Some(copy_in(text)));
@@ -71,7 +72,7 @@ fn meta_text(meta: &JsString) -> Result<String> {
     text_within(meta, REQUEST_BYTES).ok_or_else(too_large)
 }
 
-/// Copies in no more than it takes to see that the text is too long.
+/// Copies in only as much of the text as it takes to see whether it is too long.
 fn bounded(answers: &JsString) -> String {
     copy_in(&answers.slice(0, REQUEST_BYTES as u32))
 }
@@ -89,7 +90,8 @@ fn answers_of(text: &JsString) -> Json {
     }
 }
 
-/// For the stand-in of binary data. It reads in pieces, since wasm memory never shrinks.
+/// Hashes binary data for its stand-in. It reads the data in pieces, since wasm memory never
+/// shrinks.
 #[wasm_bindgen(js_name = sha256OfBytes)]
 pub fn sha256_of_bytes(bytes: &Uint8Array) -> String {
     const PIECE_BYTES: u32 = 1 << 16;
@@ -105,7 +107,8 @@ pub fn sha256_of_bytes(bytes: &Uint8Array) -> String {
     hex(&hasher.finalize())
 }
 
-/// Reads the text in pieces, since wasm memory never shrinks.
+/// Returns the text's size in UTF-8 bytes and its SHA-256. It reads the text in pieces, since wasm
+/// memory never shrinks.
 fn size_and_hash(text: &JsString) -> (usize, String) {
     const PIECE_UNITS: u32 = 1 << 18;
     let mut hasher = Sha256::new();
@@ -170,7 +173,8 @@ impl Tickets {
 
 struct Shared {
     governor: Governor,
-    /// Our client, and what decides its checks. Nothing for a client that is not ours at all.
+    /// Our client, and the proxy that decides its checks. It is `None` for a client that is
+    /// entirely the user's own.
     own: Option<(Rc<Client>, Rc<dyn Proxy>)>,
     tickets: RefCell<Tickets>,
 }
@@ -187,7 +191,8 @@ impl GovernorHandle {
         }))
     }
 
-    /// Gives a promise only if the report cannot be delivered at once.
+    /// Takes the ticket and reports with `how`. Returns a promise only if the report cannot be
+    /// delivered at once.
     fn report<F: Future<Output = ()> + 'static>(
         &self,
         ticket: usize,
@@ -207,15 +212,17 @@ impl GovernorHandle {
 
 #[wasm_bindgen]
 impl GovernorHandle {
-    /// For a client that is not ours at all. Its outbox has the default settings.
+    /// Makes a governor for a client that is entirely the user's own. Its outbox has the default
+    /// settings.
     #[wasm_bindgen(constructor)]
     #[expect(clippy::new_without_default, reason = "it is JavaScript's constructor")]
     pub fn new() -> Self {
         Self::of(Governor::new(outbox_from(ClientOptions::default())), None)
     }
 
-    /// Gives the number of the ticket that lets the tool run, or throws. `wait_ms` is absent without the
-    /// option `approval`, and `custom` is absent where our own client's methods are untouched.
+    /// Checks the call, and returns the number of the ticket that lets the tool run, or throws.
+    /// `wait_ms` is `undefined` without the option `approval`, and `custom` is `undefined` if our
+    /// own client is used with none of its methods replaced.
     #[wasm_bindgen(unchecked_return_type = "number | Promise<number>")]
     #[expect(
         clippy::too_many_arguments,
@@ -284,7 +291,8 @@ impl GovernorHandle {
         }))
     }
 
-    /// Gives up a ticket for its check's id, under which another process will record the call.
+    /// Gives up a ticket and returns its check's id, under which another process will record the
+    /// call.
     #[wasm_bindgen(js_name = handOver)]
     pub fn hand_over(&self, ticket: usize) -> Option<String> {
         self.0
@@ -294,7 +302,7 @@ impl GovernorHandle {
             .map(Ticket::into_check_id)
     }
 
-    /// The id of the check that gave this ticket.
+    /// Returns the id of the check that granted this ticket.
     #[wasm_bindgen(js_name = checkId)]
     pub fn check_id(&self, ticket: usize) -> Option<String> {
         Some(
@@ -309,7 +317,8 @@ impl GovernorHandle {
         )
     }
 
-    /// The other end of `hand_over`. Gives nothing for a client that is not ours.
+    /// Makes a ticket for a check that another process gave up with `hand_over`. Returns
+    /// `undefined` for a client that is not ours.
     #[wasm_bindgen(js_name = takeOver)]
     pub fn take_over(&self, session_id: String, check_id: String) -> Option<usize> {
         let (_, proxy) = self.0.own.as_ref()?;
@@ -332,7 +341,7 @@ impl GovernorHandle {
         self.report(ticket, |ticket| ticket.settle(outcome, answers))
     }
 
-    /// As `finish`, for a tool that a hook's host has run.
+    /// Works like `finish`, for a tool that a hook's host has run.
     #[wasm_bindgen(
         js_name = finishForHost,
         unchecked_return_type = "undefined | Promise<void>"
@@ -350,14 +359,14 @@ impl GovernorHandle {
         })
     }
 
-    /// As `finish`, for a tool that has stopped to ask someone.
+    /// Reports that the tool has stopped to ask someone. Like `finish`, it never fails.
     #[wasm_bindgen(unchecked_return_type = "undefined | Promise<void>")]
     pub fn pause(&self, ticket: usize, answers: Option<JsString>) -> JsValue {
         let answers = answers.as_ref().map(answers_of);
         self.report(ticket, |ticket| ticket.pause(answers))
     }
 
-    /// As `finish`, for a tool that was never started.
+    /// Gives back the grant of a tool that was never started. Like `finish`, it never fails.
     #[wasm_bindgen(unchecked_return_type = "undefined | Promise<void>")]
     pub fn release(&self, ticket: usize, reason: String) -> JsValue {
         self.report(ticket, |ticket| ticket.release(reason))

@@ -19,10 +19,12 @@ extern "C" {
     fn performance_now() -> Result<f64, JsValue>;
 }
 
-/// A call to `getRandomValues` costs as much as a whole check, however few bytes it fills.
+/// Random bytes are fetched this many at a time, because a call to `getRandomValues` costs as much
+/// as a whole check, however few bytes it fills.
 const RANDOM_POOL_BYTES: usize = 4_096;
 
-/// Asks the runtime for nothing until it is used: a Worker forbids randomness at module scope.
+/// The JavaScript runtime as a `Host`. It asks the runtime for nothing until it is used, because a
+/// Worker forbids randomness at module scope.
 #[derive(Default)]
 struct JsHost {
     random_pool: RefCell<Vec<u8>>,
@@ -44,7 +46,7 @@ impl Drop for EndOnDrop {
     }
 }
 
-/// Dropping the future ends the wait.
+/// Turns a `Pending` into a future. Dropping the future ends the wait.
 pub fn wait(pending: Pending) -> LocalFuture<'static, Result<JsValue>> {
     let settled = JsFuture::from(pending.promise());
     let guard = EndOnDrop(pending);
@@ -54,7 +56,8 @@ pub fn wait(pending: Pending) -> LocalFuture<'static, Result<JsValue>> {
     })
 }
 
-/// A wait that the runtime refuses to begin is over at once, so nothing hangs on it.
+/// Waits for `pending` and ignores its result. A wait that the runtime refuses to begin is over at
+/// once, so nothing hangs on it.
 fn elapsed(pending: Result<Pending, JsValue>) -> LocalFuture<'static, ()> {
     let waiting = pending.map(wait);
     Box::pin(async move {
@@ -148,7 +151,8 @@ fn entry_of(entry: &JsValue) -> DiskEntry {
 
 struct JsAbort(JsValue);
 
-/// Goes by shape, since a signal may come from another realm or a polyfill.
+/// Returns `None` unless the value looks like an `AbortSignal`. It tests the shape and not the
+/// class, since a signal may come from another realm or a polyfill.
 pub fn abort_of(signal: JsValue) -> Option<Rc<dyn Abort>> {
     let is_signal = property(&signal, "aborted").as_bool().is_some()
         && property(&signal, "addEventListener").is_function();

@@ -48,7 +48,7 @@ pub fn is_as_pinned(pin: &JsString, tool: &JsString) -> bool {
     }
 }
 
-/// Both are JSON text.
+/// Returns whether a tool ran with other arguments than were checked. Both values are JSON text.
 #[wasm_bindgen(js_name = inputDiffers)]
 pub fn input_differs(checked: &JsValue, input: &JsValue) -> bool {
     hook::input_differs(
@@ -64,7 +64,7 @@ pub fn kept_folder_name(gate: &str, agent: &str) -> String {
 
 #[wasm_bindgen]
 extern "C" {
-    /// `PrivateFolder` in `cli/kept/private-folder.ts`.
+    /// The `PrivateFolder` of `cli/kept/private-folder.ts`.
     pub type PrivateFolder;
 
     #[wasm_bindgen(method, catch, js_name = names)]
@@ -177,7 +177,8 @@ pub struct HeldHandle {
 
 #[wasm_bindgen]
 impl HeldHandle {
-    /// Resolves to the gate's refusal, if it has made one, and rejects if it may take the record later.
+    /// Sends the record. Resolves to `undefined` on success, and to the error if the gate refuses
+    /// it. Rejects if the gate may take the record later.
     pub fn send(&mut self, client: &ClientHandle) -> Promise {
         let held = self.held.take();
         let proxy = client.proxy.clone();

@@ -11,12 +11,13 @@ use crate::error::{Error, ErrorCode, Result};
 use crate::json::{Document, Invalid, Json, Path, name_of};
 use crate::limits::{BUNDLE_DEPTH, DOCUMENT_BYTES, PAYLOAD_DEPTH};
 
-/// `JSON.stringify`. Nothing for `undefined`. Errors begin with `what`.
+/// Calls `JSON.stringify`, and returns `None` if that returns `undefined`. Error messages begin
+/// with `what`.
 pub fn stringify(value: &JsValue, what: &str, max_bytes: usize) -> Result<Option<Json>> {
     json_within(JSON::stringify(value), what, max_bytes)
 }
 
-/// As `stringify`, but it refuses a value that JSON would empty, such as a Set or NaN.
+/// Works like `stringify`, but refuses a value that JSON would lose, such as a Set or NaN.
 pub fn stringify_whole(value: &JsValue, what: &str, max_bytes: usize) -> Result<Option<Json>> {
     json_within(bridge().stringify_whole(value), what, max_bytes)
 }
@@ -45,7 +46,7 @@ fn json_within(
     Ok(Some(Json::from_valid(text)))
 }
 
-/// `JSON.parse`. Its `SyntaxError` gains the code `protocol_error`.
+/// Calls `JSON.parse`, and adds the code `protocol_error` to its `SyntaxError`.
 pub fn parse(text: &str) -> Result<JsValue> {
     JSON::parse(text).map_err(|error| {
         _ = Reflect::set(
@@ -57,14 +58,15 @@ pub fn parse(text: &str) -> Result<JsValue> {
     })
 }
 
-/// For a small result of our own. One that holds a user's payload, as a `Json` or a `Value`, goes through `parse`.
+/// Converts a small result of our own to a JavaScript value. A result that holds a user's payload,
+/// as a `Json` or a `Value`, must go through `parse` instead.
 pub fn to_js<T: Serialize>(result: &T) -> Result<JsValue> {
     result
         .serialize(&serde_wasm_bindgen::Serializer::json_compatible())
         .map_err(|error| thrown(error.into()))
 }
 
-/// The path to the value that a snapshot could not copy.
+/// Returns the path to the value that a snapshot could not copy.
 pub fn stopped_at(snapshot: &InputCopy) -> Path {
     snapshot
         .path()
@@ -76,8 +78,9 @@ pub fn stopped_at(snapshot: &InputCopy) -> Path {
         })
 }
 
-/// A policy or the like, parsed; `null` for `undefined`. Unlike `stringify` it refuses what JSON
-/// would hide, such as a Map or NaN, with `code` and the path.
+/// Turns a policy or a similar value into a parsed document, with `undefined` read as `null`.
+/// Unlike `stringify`, it refuses what JSON would hide, such as a Map or NaN, with an error that
+/// has `code` and the path.
 pub fn document(value: &JsValue, what: &str, code: ErrorCode) -> Result<Document<'static>> {
     let parse = |text: String| Document::parse(text, BUNDLE_DEPTH).ok();
     if value.is_undefined() {

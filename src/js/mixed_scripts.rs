@@ -6,7 +6,8 @@ use wasm_bindgen::prelude::*;
 use super::text::copy_in;
 use crate::mixed_scripts;
 
-/// The start and the end of each run in turn, as indexes into the JavaScript string.
+/// Returns the start and the end of each run of foreign letters, in one flat list of indexes into
+/// the JavaScript string.
 #[wasm_bindgen(js_name = foreignLetters)]
 pub fn foreign_letters(text: &JsValue) -> Vec<u32> {
     let text = text.dyn_ref::<JsString>().map(copy_in).unwrap_or_default();

@@ -1,4 +1,4 @@
-//! The way out for notifications, which `lib/notify.ts` provides.
+//! Sends notifications through the function that `lib/notify.ts` provides.
 
 use std::rc::Rc;
 
@@ -12,7 +12,8 @@ use crate::error::{Error, ErrorCode};
 use crate::gate::Courier;
 use crate::http::Response;
 
-/// `post` gives a `Pending` of the receiver's response, or of a text that says why there is none.
+/// Makes a courier of `post`, which returns a `Pending` of the receiver's response, or of a text
+/// that says why there is none.
 pub fn courier(post: Function) -> Courier {
     Rc::new(move |parcel| {
         let posted = post.call1(&JsValue::UNDEFINED, &parcel.as_str().into());

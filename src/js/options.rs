@@ -27,7 +27,8 @@ extern "C" {
     fn keys_of(object: &JsValue) -> Result<Array, JsValue>;
 }
 
-/// If one of the object's getters throws, the error is that very value.
+/// Reads the options into `T`. If one of the object's getters throws, the error is the value that
+/// it threw.
 pub fn read_options<T: DeserializeOwned>(options: &JsValue) -> Result<T> {
     let exception = Cell::new(None);
     serde_path_to_error::deserialize(Guarded {
@@ -48,7 +49,8 @@ pub fn read_options<T: DeserializeOwned>(options: &JsValue) -> Result<T> {
     })
 }
 
-/// For an object whose keys depend on a value that is only known at run time.
+/// Refuses any key outside `known`. This is for an object whose keys depend on a value that is
+/// known only at run time.
 pub fn refuse_unknown_keys(object: &JsValue, known: &[&str]) -> Result<()> {
     if object.is_null_or_undefined() {
         return Ok(());
@@ -114,7 +116,7 @@ impl TryFrom<Opaque> for AbortSignal {
     }
 }
 
-/// A count or a number of milliseconds, rounded up. `Infinity` is the largest there is.
+/// A count or a number of milliseconds, rounded up. `Infinity` becomes `u32::MAX`.
 #[derive(Clone, Copy)]
 pub struct Count(pub u32);
 
@@ -135,7 +137,7 @@ impl From<Count> for u32 {
     }
 }
 
-/// Reads `timeoutMs` and `signal`, and passes over any other option.
+/// Reads `timeoutMs` and `signal`, and ignores any other option.
 pub fn read_call_options(options: &JsValue) -> Result<CallOptions> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
@@ -220,7 +222,7 @@ impl<'de> Deserializer<'de> for Guarded<'_> {
         visitor.visit_unit()
     }
 
-    /// `members` has left out the absent options.
+    /// A value that gets here is always present, since `members` leaves out the absent options.
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, SerdeError> {
         visitor.visit_some(self)
     }

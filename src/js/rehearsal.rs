@@ -22,7 +22,7 @@ pub fn test_policy(parts: &JsValue) -> Result<JsValue> {
     to_js(&rehearsal::test_policy(&host(), parts.root())?)
 }
 
-/// `parts` is `{ policy }`.
+/// Starts a replay under the policy in `parts`, which is `{ policy }`.
 fn replay_under(parts: &JsValue) -> Result<Replay> {
     Replay::new(
         host(),
@@ -80,7 +80,7 @@ impl BundleReplayHandle {
         )))
     }
 
-    /// Gives false once no further byte can change the result.
+    /// Reads the next chunk. Returns false once no further byte can change the result.
     pub fn push(&mut self, chunk: &[u8]) -> bool {
         self.0.push(chunk)
     }
@@ -89,7 +89,7 @@ impl BundleReplayHandle {
         self.0.events() as f64
     }
 
-    /// Frees the handle.
+    /// Returns the result, and frees the handle.
     pub fn finish(self) -> Result<JsValue> {
         parse(to_json(&self.0.finish()?).as_str())
     }

@@ -8,8 +8,8 @@
 use js_sys::Math;
 use wasm_bindgen::prelude::*;
 
-/// Adds `$rest` to random numbers, twice as many for each `x2`. The additions come last, so each number
-/// must stay in the frame during the calls that give the later ones.
+/// Adds `$rest` to random numbers, twice as many for each `x2`. The additions come last, so each
+/// number must stay in the frame during the calls that produce the later ones.
 macro_rules! held_sum {
     ([] $rest:expr) => { Math::random() + $rest };
     ([x2 $($more:tt)*] $rest:expr) => { held_sum!([$($more)*] held_sum!([$($more)*] $rest)) };

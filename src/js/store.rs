@@ -21,7 +21,7 @@ extern "C" {
 
     #[wasm_bindgen(method, catch, js_name = begin)]
     fn js_begin(this: &Connection, may_block: bool) -> Result<bool, JsValue>;
-    /// Commits if `write` gives true, and rolls back otherwise.
+    /// Commits if `write` returns true, and rolls back otherwise.
     #[wasm_bindgen(method, catch, js_name = finish)]
     fn js_finish(this: &Connection, write: &mut dyn FnMut() -> bool) -> Result<(), JsValue>;
     #[wasm_bindgen(method, catch, js_name = run)]
@@ -91,7 +91,8 @@ impl Sql for Connection {
     }
 }
 
-/// The cells that a call resolves to, if it gives any. They cross as one text, each ended by a NUL.
+/// Awaits a call and returns its cells, or `None` if it resolves to no text. The cells cross the
+/// boundary as one text, in which each ends with a NUL.
 fn answer(returned: Result<JsValue, JsValue>) -> StoreFuture<Option<Vec<String>>> {
     let settled = awaited(returned);
     Box::pin(async move {

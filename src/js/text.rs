@@ -1,5 +1,5 @@
-//! Copies long strings into the module. wasm-bindgen's own copy is a loop in JavaScript, a character at
-//! a time, which took most of a governed call with a large input.
+//! Copies long strings into the module. wasm-bindgen's own copy is a loop in JavaScript, a
+//! character at a time, which would take most of the time of a governed call with a large input.
 
 use js_sys::JsString;
 use wasm_bindgen::prelude::*;
@@ -27,7 +27,7 @@ thread_local! {
     static ENCODER: TextEncoder = TextEncoder::new();
 }
 
-/// A lone surrogate becomes U+FFFD.
+/// Copies a JavaScript string in as UTF-8. A lone surrogate becomes U+FFFD.
 pub fn copy_in(text: &JsString) -> String {
     let units = text.length() as usize;
     // The first try has room only for ASCII. What is left after it takes at most three bytes a unit.
@@ -44,7 +44,8 @@ pub fn copy_in(text: &JsString) -> String {
     }
 }
 
-/// Nothing if the value is not a string, or has more than `max_bytes` of UTF-8.
+/// Copies a string in. Returns `None` if the value is not a string, or has more than `max_bytes` of
+/// UTF-8.
 pub fn text_within(value: &JsValue, max_bytes: usize) -> Option<String> {
     let text = value
         .dyn_ref::<JsString>()
@@ -52,7 +53,8 @@ pub fn text_within(value: &JsValue, max_bytes: usize) -> Option<String> {
     Some(copy_in(text)).filter(|text| text.len() <= max_bytes)
 }
 
-/// For an id or a token. Any other value, or text over 1 MiB, becomes the empty text, which no caller accepts.
+/// Copies in an id or a token. A value that is not a string, or is over 1 MiB, becomes the empty
+/// string, which no caller accepts.
 pub fn text_or_empty(value: &JsValue) -> String {
     text_within(value, REQUEST_BYTES).unwrap_or_default()
 }

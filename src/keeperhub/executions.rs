@@ -70,7 +70,8 @@ impl Executions {
         Ok(self.read(reference, "/logs", &options).await?.body)
     }
 
-    /// The set of statuses may grow, so the hint decides when to stop, and the status only without one.
+    /// Polls until the execution has ended. KeeperHub may add statuses, so its poll hint decides
+    /// when to stop, and the status decides only if there is no hint.
     pub async fn wait(&self, reference: &str, options: CallOptions) -> Result<String> {
         let host = &*self.sender.host;
         let polling = async {
@@ -94,7 +95,8 @@ impl Executions {
     }
 }
 
-/// The time to wait before asking again, from the header or else the body. Zero means never.
+/// Returns how long to wait before asking again, from the header or else the body. Zero means that
+/// there is no need to ask again.
 fn poll_hint_ms(response: &Response) -> Option<u32> {
     let in_header = || {
         response

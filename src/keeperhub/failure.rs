@@ -31,7 +31,7 @@ pub enum KeeperHubReason {
     Frozen,
 }
 
-/// One request that gave no execution, or that was held back.
+/// A request that returned no execution, or that was never sent.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FailedAttempt {
     pub reason: KeeperHubReason,
@@ -121,7 +121,7 @@ pub(super) fn without_token(text: &str, authorization: &str) -> String {
     excerpt(&text.replace(token, "[key]"), 300).into()
 }
 
-/// How a trigger ended, when it gave no execution.
+/// How a trigger ended when it returned no execution.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TriggerFailure {
     /// Whether any attempt so far may have started the workflow.
@@ -145,7 +145,7 @@ impl TriggerFailure {
         if self.is_outcome_unknown { 504 } else { 502 }
     }
 
-    /// What happened and what to do next, for a model or a person.
+    /// Says what happened and what to do next, for a model or a person.
     pub fn advice(&self, held_by: HeldBy, request_hash: &str) -> String {
         use KeeperHubReason::{Frozen, IdempotencyConflict, ReceiptTooOld, WebhookChanged};
         let FailedAttempt { reason, detail, .. } = &self.last_attempt;

@@ -18,9 +18,10 @@ use crate::json::{Document, Value};
 use crate::object;
 
 const REFERENCE_PREFIX: &str = "kh-";
-/// With the default two retries and their pauses, this fits inside a client's 30 seconds.
+/// The default timeout of one attempt. With the default two retries and their pauses, a trigger
+/// fits inside a client's 30 seconds.
 const ATTEMPT_TIMEOUT_MS: u32 = 8_000;
-/// Time to store what an attempt came to, before others take the attempt for lost.
+/// The time allowed for storing an attempt's result, before others treat the attempt as lost.
 const RECORDING_MS: Millis = 2_000;
 const MOST_STEADY_DEADLINES: usize = 10_000;
 
@@ -32,11 +33,11 @@ pub struct KeeperHubOptions {
     pub webhook_url: String,
     /// A webhook key, `wfb_...`.
     pub token: String,
-    /// For each attempt. Default 8000.
+    /// The timeout of each attempt, in milliseconds. The default is 8000.
     #[tsify(optional)]
     #[cfg_attr(test, schemars(extend("default" = ATTEMPT_TIMEOUT_MS)))]
     pub timeout_ms: Option<u32>,
-    /// Default 2.
+    /// How many times a failed attempt may be repeated. The default is 2.
     #[tsify(optional)]
     #[cfg_attr(test, schemars(extend("default" = 2)))]
     pub retries: Option<u32>,
@@ -44,31 +45,34 @@ pub struct KeeperHubOptions {
 
 /// The tool or the gate, which remembers the payment while the executor sends it.
 pub trait PaymentOwner {
-    /// Asked right before every attempt, since a process can be suspended at any wait.
+    /// Fails if the payment must not be sent. It is called right before every attempt, since a
+    /// process can be suspended at any wait.
     fn check_send(&self) -> Result<(), FailedAttempt>;
 
-    /// Hears that the outcome is unknown, and that one more attempt will have ended within
-    /// `within_ms`. Answers whether to make it.
+    /// Tells the owner that the outcome is unknown, and that one more attempt would end within
+    /// `within_ms`. Resolves to whether to make that attempt.
     fn allow_retry<'a>(
         &'a self,
         failed: &'a FailedAttempt,
         within_ms: Millis,
     ) -> LocalFuture<'a, bool>;
 
-    /// Asked after the pause before that attempt, during which the owner may have been told to stop.
+    /// Resolves to whether the owner has been told to stop. It is called after the pause before
+    /// each retry.
     fn is_stopped(&self) -> LocalFuture<'_, bool> {
         Box::pin(std::future::ready(false))
     }
 }
 
-/// What a receipt holds for an execution's id. A reference has at most 256 characters.
+/// Returns the reference that a receipt holds for an execution's id, or `None` if the id is empty
+/// or too long. A reference has at most 256 characters.
 pub fn execution_reference(id: &str) -> Option<String> {
     (1..=250)
         .contains(&id.len())
         .then(|| [REFERENCE_PREFIX, id].concat())
 }
 
-/// The id in a reference. A bare id is left as it is.
+/// Returns the id in a reference. A bare id is returned as it is.
 pub fn execution_id(reference: &str) -> &str {
     reference
         .strip_prefix(REFERENCE_PREFIX)
@@ -79,8 +83,9 @@ pub struct Executor {
     sender: Sender,
     authorization: String,
     webhook_sha256: String,
-    /// For the payments that this process has sent and not finished: each one's request hash, and the
-    /// end of its window by the steady clock. That holds even if the other clock is set back unseen.
+    /// The request hash of each payment that this process has sent and not finished, with the end
+    /// of its resend window by the steady clock. That deadline holds even if the wall clock is set
+    /// back unnoticed.
     steady_deadlines: RefCell<Vec<(String, Millis)>>,
 }
 
@@ -117,12 +122,13 @@ impl Executor {
         })
     }
 
-    /// Names the webhook without giving its URL away.
+    /// Returns a hash that identifies the webhook without giving its URL away.
     pub fn webhook_sha256(&self) -> &str {
         &self.webhook_sha256
     }
 
-    /// Whether sending the payment to this webhook, now, is sure not to pay it a second time.
+    /// Fails unless sending the payment to this webhook at `now` is sure not to pay it a second
+    /// time.
     pub fn check_send(
         &self,
         payment: &mut UnfinishedPayment,
@@ -147,13 +153,14 @@ impl Executor {
         Ok(())
     }
 
-    /// The longest that one attempt takes, with the storing of its result.
+    /// Returns the longest time that one attempt can take, including the storing of its result.
     pub fn attempt_ms(&self) -> Millis {
         Millis::from(self.sender.attempt_timeout_ms()) + RECORDING_MS
     }
 
-    /// Resolves to the execution's reference. The caller has checked that `receipt` allows `request`.
-    /// Once any attempt `may_have_run`, a refusal of a later one proves nothing about it.
+    /// Starts the workflow, and resolves to the execution's reference. The caller must have checked
+    /// that `receipt` allows `request`. Once any attempt `may_have_run`, the refusal of a later
+    /// attempt does not prove that nothing was paid.
     pub async fn trigger(
         &self,
         request: Value<'_>,
@@ -199,7 +206,8 @@ impl Executor {
         })
     }
 
-    /// Canonical throughout, so that a resend has the same bytes even after a restart.
+    /// Builds the webhook's request. Its body is canonical JSON throughout, so that a resend has
+    /// the same bytes even after a restart.
     fn post(&self, request: Value, receipt: Value) -> Request {
         let body = object! {
             "agent_id": request.get("agent_id"),

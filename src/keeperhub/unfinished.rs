@@ -8,10 +8,12 @@ use serde::{Deserialize, Serialize};
 use super::{FailedAttempt, KeeperHubReason};
 use crate::host::Millis;
 
-/// KeeperHub frees the idempotency key of a request that died after 10 minutes, although the workflow
-/// may have started. The spare minute covers the way there and a small difference between clocks.
+/// How long a payment may be sent again. KeeperHub frees the idempotency key of a request that died
+/// after 10 minutes, although the workflow may have started. The spare minute covers the request's
+/// time in transit and a small difference between clocks.
 pub const RESEND_WINDOW_MS: Millis = 9 * 60_000;
-/// A clock that is no further behind than this belongs to another machine, and was not set back.
+/// A time that is behind by no more than this is taken to come from another machine's clock, and
+/// not from a clock that was set back.
 const CLOCK_DIFFERENCE_MS: Millis = 30_000;
 
 pub const PAYMENT_PENDING: &str = "keeperhub.payment_pending";
@@ -22,14 +24,16 @@ pub enum Stage {
     /// Nothing has gone wrong so far.
     FirstAttempt,
     OutcomeUnknown,
-    /// It was made, but its caller had stopped waiting and has not come back for the answer.
+    /// The payment was made, but its caller had stopped waiting and has not come back for the
+    /// answer.
     AnswerUncollected,
 }
 
 /// What becomes of a request with a new nonce for the same agent, task, amount and destination.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EqualPayment {
-    /// It may be a second purchase or a caller's retry. The end of the first attempt will tell.
+    /// The request waits, since it may be either a second purchase or a caller's retry. The end of
+    /// the first attempt will tell.
     Waits {
         until: Millis,
     },
@@ -59,9 +63,10 @@ pub struct UnfinishedPayment {
     pub request_hash: String,
     pub nonce: String,
     pub stage: Stage,
-    /// A process can die without a word, so an attempt that has not reported by then counts as lost.
+    /// A process can die without warning, so a first attempt that has not reported by this time
+    /// counts as lost.
     first_attempt_ends_at: Millis,
-    /// Nothing until the payment is about to be sent.
+    /// This is `None` until the payment is about to be sent.
     window: Option<ResendWindow>,
 }
 
@@ -69,7 +74,8 @@ pub struct UnfinishedPayment {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct ResendWindow {
-    /// Idempotency keys count for one workflow only. Nothing if the URL was not recorded.
+    /// The hash of the webhook's URL, or `None` if it was not recorded. It matters because an
+    /// idempotency key counts for one workflow only.
     webhook_sha256: Option<String>,
     opened_at: Millis,
     latest_time: Millis,
@@ -87,7 +93,8 @@ impl UnfinishedPayment {
         }
     }
 
-    /// Only the first call counts: a resend neither moves the payment nor gives it more time.
+    /// Opens the resend window. Only the first call counts: a resend neither moves the payment to
+    /// another webhook nor gives it more time.
     pub fn first_sent(&mut self, webhook_sha256: Option<&str>, at: Millis) {
         self.window.get_or_insert_with(|| ResendWindow {
             webhook_sha256: webhook_sha256.map(String::from),
@@ -117,8 +124,8 @@ impl UnfinishedPayment {
         self.window.as_ref().is_some_and(|window| window.is_closed)
     }
 
-    /// Whether an attempt at this webhook, now, is sure not to pay a second time. Gives for how much
-    /// longer that holds.
+    /// Fails unless an attempt at this webhook at `now` is sure not to pay a second time. Returns
+    /// how much longer that holds.
     pub(super) fn check_send(
         &mut self,
         webhook_sha256: &str,
@@ -153,7 +160,7 @@ impl UnfinishedPayment {
         }
     }
 
-    /// The detail of `PAYMENT_PENDING`, for the caller whose equal payment is refused.
+    /// Returns the detail of `PAYMENT_PENDING`, for the caller whose equal payment is refused.
     pub fn pending_advice(&self, held_by: HeldBy) -> String {
         let Self {
             nonce,

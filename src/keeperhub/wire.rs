@@ -22,8 +22,10 @@ pub struct KeeperHubTransaction {
 #[derive(Tsify)]
 #[serde(rename_all = "camelCase")]
 pub struct KeeperHubExecution {
-    /// Open: `pending`, `running`, `unconfirmed`. Final: `success`, `error`, `system_error`, `cancelled`,
-    /// `skipped` and `not_landed`, which can still become `success` or `error` within about a day. The set may grow.
+    /// An execution is open while it is `pending`, `running` or `unconfirmed`. The final statuses
+    /// are `success`, `error`, `system_error`, `cancelled`, `skipped` and `not_landed`, though
+    /// `not_landed` can still become `success` or `error` within about a day. KeeperHub may add
+    /// more.
     pub status: String,
     #[tsify(type = "unknown")]
     pub node_statuses: Json,
@@ -38,7 +40,7 @@ pub struct KeeperHubExecution {
 pub struct KeeperHubLogs {
     #[tsify(type = "Record<string, unknown>")]
     pub execution: Json,
-    /// Newest first.
+    /// The log entries, newest first.
     #[tsify(type = "Record<string, unknown>[]")]
     pub logs: Json,
 }

@@ -69,7 +69,8 @@ fn refusal_by_gate(error: &Error) -> Option<Error> {
             None => path.then(&*key.text()),
         });
     let invalid = Invalid::at(path, body.root().get("problem").as_str()?);
-    // A gate can enforce any rule, so there it has found a mistake: a name that it does not have.
+    // A gate can enforce any rule, so a refusal under `rules` or `values` means a mistake in the
+    // policy: it uses a name that the gate does not have.
     Some(
         if keys
             .next()

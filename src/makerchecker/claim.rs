@@ -12,7 +12,8 @@ pub struct Claim {
 }
 
 impl Claim {
-    /// A ULID begins with the time, so a store's index of claims grows at its end.
+    /// Makes a new claim. Its id is a ULID, which begins with the time, so that a store's index of
+    /// claims grows at its end.
     pub fn new(host: &dyn Host) -> Result<Self> {
         Ok(Self {
             id: ulid(host, host.now())?,
@@ -28,7 +29,8 @@ impl Claim {
         self.id
     }
 
-    /// Whether some attempt may have been granted, or may still be, without the caller having heard of it.
+    /// Returns whether some attempt may have been granted, or may still be, without the caller
+    /// having heard of it.
     pub fn is_in_doubt(&self) -> bool {
         self.is_in_doubt.get()
     }

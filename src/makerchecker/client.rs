@@ -27,9 +27,9 @@ pub struct ApiCall<'a> {
     pub body: Option<String>,
     pub query: Vec<(String, String)>,
     pub options: CallOptions,
-    /// For callers that retry by a schedule of their own.
+    /// Turns off retries, for callers that retry by their own schedule.
     pub single_attempt: bool,
-    /// A check under a claim can be repeated at a gate.
+    /// The claim of a check. With one, the check can safely be repeated at a gate.
     pub claim: Option<&'a Claim>,
 }
 
@@ -74,7 +74,7 @@ impl Client {
         Box::pin(self.exchange(call))
     }
 
-    /// As `call`, for answers that the core reads itself.
+    /// Works like `call`, but parses the answer, for the core to read it.
     pub async fn read<'a>(&'a self, call: ApiCall<'a>) -> Result<Document<'static>> {
         parse_answer(self.call(call).await?)
     }
@@ -219,8 +219,9 @@ impl Client {
     }
 }
 
-/// A server that is no gate refuses these options, or ignores them. A session that silently lacked its
-/// context, or its earlier limits, would be governed less than its caller thinks.
+/// Fails if the server did not honour a session option that only a gate has. Any other server
+/// refuses these options or ignores them, and a session that silently lacked its context or its
+/// earlier limits would be governed less strictly than its caller thinks.
 fn require_session_options(request: &Request, response: &Response) -> Result<()> {
     let read = |text| Document::parse(text, limits::BUNDLE_DEPTH).unwrap_or_default();
     let asked = read(request.body.as_deref().unwrap_or(""));

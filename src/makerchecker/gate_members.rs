@@ -15,8 +15,9 @@ const NAMES: [&str; 5] = ["links", "meta", "answers", "callRef", "inputDiffers"]
 const SERVER_REFUSAL: &str = "body must NOT have additional properties";
 const MOST_SESSIONS: usize = 10_000;
 
-/// The sessions in which the server has refused such a member, since each refusal counts against its rate
-/// limit. No gate has those sessions, even if one takes the server's place.
+/// The sessions in which the server has refused such a member. They are remembered because each
+/// refusal counts against the server's rate limit. This is safe even if a gate takes the server's
+/// place, since the gate would not have those sessions.
 #[derive(Default)]
 pub(super) struct GateMembers(RefCell<BTreeSet<String>>);
 
@@ -27,7 +28,8 @@ impl GateMembers {
         }
     }
 
-    /// Returns whether the request has changed, and is to be sent again.
+    /// Removes the gate's members from the request if `answer` refused them. Returns whether the
+    /// request has changed, and so must be sent again.
     pub fn drop_if_refused(
         &self,
         session_id: &str,
@@ -50,7 +52,7 @@ impl GateMembers {
     }
 }
 
-/// Returns whether the body had any of the members.
+/// Removes the gate's members from the body, and returns whether it had any.
 fn drop_from(request: &mut Request) -> bool {
     let body =
         Document::parse(request.body.as_deref().unwrap_or(""), REQUEST_DEPTH).unwrap_or_default();

@@ -28,13 +28,14 @@ pub enum OnLoss {
     /// A 409 on the repeat means that the work is done. The answer is then read from the named member of
     /// the other route's answer.
     RepeatThenRead(Route, &'static str),
-    /// The same where no route can read the row. The answer then holds only its id, under the given name.
+    /// This is like `RepeatThenRead`, for a row that no route can read. The answer then holds only
+    /// the row's id, under the given name.
     RepeatThenEcho(&'static str),
 }
 
 pub struct RouteSpec {
     pub method: Method,
-    /// A `:` stands for the id.
+    /// The route's path, in which `:` stands for the id.
     pub path: &'static str,
     pub on_loss: OnLoss,
 }
@@ -75,7 +76,7 @@ macro_rules! routes {
         }
 
         impl Route {
-            /// In the order of the table.
+            /// Every route, in the order of the table.
             pub const ALL: &[Self] = &[$($(Self::$name,)*)*];
 
             pub fn spec(self) -> &'static RouteSpec {

@@ -7,18 +7,19 @@ use crate::limits::BUNDLE_DEPTH;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum ServerKind {
-    /// No answer has told yet.
+    /// No answer has shown yet what the server is.
     #[default]
     Unknown,
-    /// It honours claims, so a check can be repeated, released and paused.
+    /// A gate honours claims, so a check can be repeated, released and paused.
     Gate,
     /// A MakerChecker server, or anything else that would count a repeated check as a second call.
     Other,
 }
 
 impl ServerKind {
-    /// Most answers without the header tell nothing, since a proxy or a sign-in page in front of a gate may have
-    /// made them. One that opens a session or allows a call is the server's own.
+    /// Returns what is known of the server after `answer`. Most answers without the gate's header
+    /// prove nothing, since a proxy or a sign-in page in front of a gate may have made them. But an
+    /// answer that opens a session or allows a call must be the server's own.
     pub(super) fn after(self, route: Route, answer: &Response) -> Self {
         let is_servers_own = || {
             let member = match route {

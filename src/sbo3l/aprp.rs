@@ -17,10 +17,12 @@ use crate::json::{Hazard, Json, ObjectWriter, Value};
 use crate::object;
 
 const DEFAULT_VALIDITY_MS: Millis = 5 * 60_000;
-/// The daemon bounds neither an amount nor a time's fraction, but even a denied request goes on the chain.
+/// The most characters in an amount or a time. The daemon bounds neither an amount nor a time's
+/// fraction, but a gate must, since even a denied request goes on the chain.
 pub const NUMBER_CHARS: usize = 1_024;
 
-/// Starts with a letter or digit, and goes on with those and `punctuation`.
+/// Returns whether `text` holds only letters, digits and `punctuation`, and does not start with
+/// punctuation.
 fn is_name(text: &str, is_letter: fn(&u8) -> bool, punctuation: &[u8]) -> bool {
     let fits = |(place, byte): (usize, u8)| {
         is_letter(&byte) || byte.is_ascii_digit() || (place > 0 && punctuation.contains(&byte))
@@ -181,7 +183,7 @@ pub fn complete(fields: Value, host: &dyn Host) -> Result<Json> {
     }
 }
 
-/// The address that receives the money, where the destination names one.
+/// Returns the address that receives the money, or a missing value if the destination names none.
 pub fn recipient(request: Value) -> Value {
     let destination = request.get("destination");
     let named = ["expected_recipient", "address", "recipient"].map(|name| destination.get(name));
@@ -209,8 +211,8 @@ fn identity(agent: &str, task: &str, amount: &str, payee: &str) -> String {
 }
 
 impl PaymentRequest {
-    /// This is the same for two requests that would pay the same thing, however each spells it: what a model
-    /// sends when it retries with a fresh nonce.
+    /// Returns a text that is the same for two requests that would pay the same thing, however each
+    /// spells it. This is how a model's retry with a fresh nonce is recognised.
     pub fn identity(&self) -> String {
         let payee = self
             .destination

@@ -9,7 +9,8 @@ use crate::host::LocalFuture;
 use crate::http::Response;
 use crate::json::Json;
 
-/// With its escapes, this leaves an answer's headers within the 4 KiB that common proxies allow.
+/// The limit on a rejection's reason. Even when it is escaped, an answer's headers stay within the
+/// 4 KiB that common proxies allow.
 const REASON_BYTES: usize = 1_000;
 
 pub const FROZEN_CODE: &str = "policy.deny_emergency_frozen";
@@ -30,7 +31,7 @@ pub struct PaymentAttempt<'a> {
 }
 
 impl<'a> PaymentAttempt<'a> {
-    /// Makes an attempt that has nothing which the daemon would not read.
+    /// Makes a plain attempt, with only what the daemon reads.
     pub fn new(body: &'a str, idempotency_key: Option<&'a str>) -> Self {
         Self {
             body,
@@ -47,7 +48,7 @@ impl<'a> PaymentAttempt<'a> {
 #[derive(Clone, Debug, Default)]
 pub struct ApprovalNews {
     pub id: Option<String>,
-    /// The answer that opens the approval has none.
+    /// The approval's status. It is `None` in the answer that opens the approval.
     pub status: Option<String>,
     /// The words of the person who rejected the payment.
     pub reason: Option<String>,
@@ -88,7 +89,8 @@ impl ApprovalNews {
 
 /// A gate in this process, which takes a payment with no HTTP request in between.
 pub trait LocalGate {
-    /// Returns `None` for an attempt that is wrong as such, which the routes then refuse in the daemon's words.
+    /// Returns `None` for a malformed attempt. The caller then sends it through the routes, which
+    /// refuse it in the daemon's words.
     fn submit(&self, attempt: PaymentAttempt) -> Option<LocalFuture<'_, Result<LocalAnswer>>>;
 }
 

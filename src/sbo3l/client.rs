@@ -97,6 +97,7 @@ impl PaymentClient {
             .map_err(PaymentError::in_transit)
     }
 
+    /// Submits a payment request, and verifies the answer if the client has a public key.
     /// `authorization` may ask the user's code for a token, so the deadline covers it too.
     pub async fn submit(
         &self,

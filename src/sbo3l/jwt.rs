@@ -18,7 +18,7 @@ fn decode_object(segment: &str) -> Option<Document<'static>> {
         .filter(|document| document.root().is_object())
 }
 
-/// The claims, with no check of the signature.
+/// Returns the token's claims without checking its signature.
 pub fn decode_claims(token: &str) -> Result<Document<'static>> {
     match token.split('.').collect::<Vec<_>>().as_slice() {
         [_, "", _] => Err(invalid("empty payload segment")),
@@ -48,8 +48,8 @@ pub fn looks_like_jwt(token: &str) -> bool {
     token.starts_with("eyJ") && token.split('.').count() == 3
 }
 
-/// The subject of a token that `key` signed and that is in date. One with an audience is refused,
-/// since a gate has no name to compare it with.
+/// Returns the token's subject if `key` signed it and it is in date, and `None` otherwise. A token
+/// with an audience is refused, since a gate has no name to compare it with.
 pub fn verified_subject(token: &str, key: &PublicKey, now: Millis) -> Option<String> {
     let (signed, signature) = token.rsplit_once('.')?;
     if !key.verifies(signed, &Base64UrlUnpadded::decode_vec(signature).ok()?) {
@@ -66,7 +66,8 @@ pub fn verified_subject(token: &str, key: &PublicKey, now: Millis) -> Option<Str
         holds("exp", &|expiry| seconds < expiry) && holds("nbf", &|start| seconds >= start);
     let algorithm = header.root().get("alg");
     let critical = header.root().get("crit");
-    // RFC 9864 names the algorithm `Ed25519`. `crit` lists extensions that must be understood, and none is.
+    // RFC 9864 names the algorithm `Ed25519`. `crit` lists extensions that must be understood, and
+    // we understand none.
     let is_understood = (algorithm.is("EdDSA") || algorithm.is("Ed25519")) && critical.is_missing();
     let valid = is_understood && claims.get("aud").is_missing() && in_date;
     claims

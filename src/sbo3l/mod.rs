@@ -1,6 +1,6 @@
 //! SBO3L: payment requests, the client, receipts, capsules, cross-agent challenges and the payment tool.
 
-/// An enum, with its wire names as a list to validate against.
+/// Defines an enum, with a list of its wire names to validate against.
 macro_rules! choices {
     ($name:ident { $($variant:ident $wire:literal),* }) => {
         #[derive(Clone, Copy, serde::Deserialize, tsify::Tsify)]

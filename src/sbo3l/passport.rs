@@ -1,4 +1,5 @@
-//! The official SDK's `verify`: shapes and matching fields, and no cryptography. See `capsule` for that.
+//! The official SDK's `verify`, which checks shapes and matching fields but no signature. The
+//! cryptographic checks are in `capsule`.
 
 use serde::Serialize;
 use tsify::Tsify;
@@ -31,7 +32,7 @@ struct Checker<'d> {
     result: VerifyResult,
 }
 
-/// `type_name` is the argument's `typeof`.
+/// Checks a capsule's structure. `type_name` is the `typeof` of the JavaScript argument.
 pub fn verify(capsule: Value, type_name: &str) -> VerifyResult {
     let mut checker = Checker {
         capsule,
@@ -214,7 +215,8 @@ impl Checker<'_> {
         }
     }
 
-    /// Null passes, as the capsule's schema says it may.
+    /// Checks that an embedded document, if present, is an object or null, as the capsule's schema
+    /// allows.
     fn embedded(&mut self, code: &str, path: &str) {
         let value = self.capsule.at(path);
         if !value.is_missing() {

@@ -12,25 +12,27 @@ use crate::json::{Invalid, Json, Nulls, Path, Value, name_of, to_json};
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct PaymentPolicy {
-    /// Becomes `policy_version` in receipts.
+    /// The policy's version, which receipts carry as `policy_version`.
     pub version: u32,
     pub policy_id: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[tsify(type = "string | null")]
     pub description: Option<String>,
-    /// When no rule matches.
+    /// The decision when no rule matches.
     #[tsify(type = "Exclude<Decision, \"allow\">")]
     #[cfg_attr(test, schemars(extend("enum" = ["deny", "requires_human"])))]
     pub default_decision: Decision,
-    /// Any other agent is denied.
+    /// The agents that may ask to pay. Any other agent is denied.
     pub agents: Vec<PaymentAgent>,
-    /// An agent with no budget is unlimited.
+    /// Limits on spending. An agent with no budget is unlimited.
     #[serde(default)]
     pub budgets: Vec<Budget>,
-    /// A denied one is never paid. The others act through rules that read `input.provider`.
+    /// A denied provider is never paid. Any other status takes effect only through rules that read
+    /// `input.provider`.
     #[serde(default)]
     pub providers: Vec<Provider>,
-    /// A denied one is never paid. The others act through rules that read `input.recipient`.
+    /// A denied recipient is never paid. Any other status takes effect only through rules that read
+    /// `input.recipient`.
     #[serde(default)]
     pub recipients: Vec<Recipient>,
     /// The first rule that is true decides.
@@ -76,13 +78,13 @@ pub enum BudgetScope {
 pub struct Budget {
     pub agent_id: String,
     pub scope: BudgetScope,
-    /// Only for `per_provider`: the provider's id.
+    /// The provider's id. It is only for the scope `per_provider`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[tsify(type = "string | null")]
     pub scope_key: Option<String>,
     /// A decimal in quotes, such as "10.00".
     pub cap_usd: String,
-    /// Has no effect.
+    /// This is accepted, but has no effect.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[tsify(type = "string | null")]
     pub soft_cap_usd: Option<String>,
@@ -123,7 +125,7 @@ pub enum RecipientStatus {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Recipient {
-    /// In quotes: YAML reads 0x... as a number.
+    /// Write the address in quotes, since YAML reads 0x... as a number.
     pub address: String,
     pub chain: String,
     pub status: RecipientStatus,
@@ -138,7 +140,7 @@ pub struct Recipient {
 pub struct PaymentRule {
     pub id: String,
     pub effect: Decision,
-    /// A deny rule needs one.
+    /// The code that a denial by this rule carries. A deny rule must have one.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[tsify(type = "string | null")]
     pub deny_code: Option<String>,
@@ -150,13 +152,13 @@ pub struct PaymentRule {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Emergency {
-    /// Denies every payment.
+    /// If true, every payment is denied.
     pub freeze_all: bool,
     pub paused_agents: Vec<String>,
 }
 
 impl PaymentPolicy {
-    /// Lists no agent, and so denies everything.
+    /// A policy that lists no agent, and so denies everything.
     pub const NONE: &str =
         r#"{"version":1,"policy_id":"none","default_decision":"deny","agents":[],"rules":[]}"#;
 

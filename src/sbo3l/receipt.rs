@@ -181,7 +181,8 @@ pub fn compare_answer(answer: Value) -> Result<(), ReceiptFailure> {
         .map_or(Ok(()), |name| Err(answer_mismatch(name)))
 }
 
-/// The whole answer: the receipt is signed, is for `request`, and agrees with the outer fields.
+/// Verifies the whole answer: its receipt must be signed, be for `request`, and agree with the
+/// outer fields.
 pub fn verify_answer(answer: Value, key: &PublicKey, request: Value) -> Result<(), ReceiptFailure> {
     let receipt = verify_receipt(answer.get("receipt"), key, request)?;
     unambiguous(answer).map_err(|problem| ReceiptFailureCode::Malformed.because(&problem))?;
@@ -203,7 +204,7 @@ fn answer_mismatch(field: &str) -> ReceiptFailure {
     ReceiptFailureCode::AnswerMismatch.because(&format!("its {field} disagrees with its receipt"))
 }
 
-/// The decision in a 200 answer, if it is one.
+/// Returns the decision in a 200 answer, or `None` if the answer is not a decision with a receipt.
 pub fn decision_of(answer: Value) -> Option<Decision> {
     answer
         .get("decision")

@@ -23,10 +23,11 @@ pub(super) enum TextForm {
 pub(super) enum Shape {
     Null,
     One,
-    /// Its least and greatest length in code points, and its form.
+    /// A string, with its least and greatest length in code points, and its form.
     Text(usize, usize, TextForm),
     Choice(&'static [&'static str]),
-    /// The number says how many of the fields, from the first on, are required.
+    /// An object with these fields. The number says how many of them, from the first on, are
+    /// required.
     Object(usize, &'static [(&'static str, Shape)]),
     /// Words for what the value must be, and the function that tests it.
     Test(&'static str, fn(Value) -> bool),
@@ -48,7 +49,8 @@ pub(super) const WRONG_TYPE: &str = "schema.wrong_type";
 const OUT_OF_RANGE: &str = "schema.value_out_of_range";
 
 impl InvalidShape {
-    /// In the daemon's words, which models and programs have learned to read.
+    /// Describes the mistake in the daemon's words, which models and programs already know how to
+    /// read.
     pub fn detail(&self) -> String {
         match self.code {
             MISSING => format!("{MISSING} {}", self.problem),

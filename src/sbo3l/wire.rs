@@ -138,7 +138,8 @@ pub struct ReceiptSignature {
     pub signature_hex: String,
 }
 
-/// The fields are in canonical order, so without `signature` its JSON is the signed text.
+/// A signed decision. Its fields are in canonical order, so its JSON without `signature` is the
+/// text that was signed.
 #[derive(Clone, Serialize, Deserialize, Tsify)]
 #[serde(deny_unknown_fields)]
 pub struct PolicyReceipt {

@@ -24,7 +24,8 @@ use crate::limits::{OUTBOX_BYTES, OUTBOX_RECORDS};
 use crate::object;
 use crate::policy::Keep;
 
-/// Rounds that keep the process alive, about six seconds in all. Later ones are far apart and do not.
+/// How many rounds of retries keep the process alive. They take about six seconds in all. Later
+/// rounds are far apart, and let the process exit.
 const EAGER_ROUNDS: u32 = 6;
 const IDLE_ROUND_MS: u32 = 30_000;
 const LONGEST_PAUSE_MS: u32 = 65_000;
@@ -40,7 +41,7 @@ pub enum RecordMode {
 }
 
 pub trait OutboxHooks {
-    /// A record has failed for the first time, or for good.
+    /// Is called when a report fails for the first time, and when it is refused for good.
     fn report(&self, error: Error);
     /// Runs a delivery that outlives the call which started it.
     fn deliver_later(&self, delivery: LocalFuture<'static, ()>);
@@ -51,7 +52,8 @@ struct QueuedReport {
     proxy: Rc<dyn Proxy>,
     report: Report,
     leased_until: Millis,
-    /// An attempt may have been stored, so the server is asked before the next one.
+    /// Whether an earlier attempt may have been stored. If so, the server is asked before the
+    /// record is sent again.
     maybe_stored: bool,
     failures: u32,
     last_error: Option<Error>,
@@ -59,13 +61,13 @@ struct QueuedReport {
 
 #[derive(Default)]
 struct Queue {
-    /// In order of `id`.
+    /// The waiting reports, in order of `id`.
     entries: VecDeque<QueuedReport>,
     bytes: usize,
     /// How many of the entries are releases or pauses.
     notices: usize,
     next_id: u64,
-    /// Refused for good, and not yet told to a caller of `flush`.
+    /// The reports that were refused for good, and that no caller of `flush` has been told of yet.
     lost: Vec<Json>,
     /// Nothing is retried before this time, which the server's `retry-after` sets.
     quiet_until: Millis,
@@ -100,9 +102,10 @@ pub struct Outbox {
     /// These wait until an answer shows whether the server is a gate, since no other server is sent a release.
     releases_for_unknown_server: RefCell<Vec<(Rc<dyn Proxy>, Notice)>>,
     progress: Broadcast,
-    /// Which background task does the retrying, and until when it is believed alive.
+    /// The generation of the background task that retries, and until when it is taken to be alive.
     retrier: Cell<(u64, Millis)>,
-    /// The last record that `close` answers for. A tool that was still running adds a later one.
+    /// The id of the newest report at the time of `close`, or `None` while the outbox is open. A
+    /// tool that was still running then adds a later report, which is still retried.
     closed_at: Cell<Option<u64>>,
     strictest_keep: Cell<Keep>,
 }
@@ -120,7 +123,7 @@ impl Outbox {
         retries: u32,
         timeout_ms: u32,
     ) -> Rc<Self> {
-        // Long enough to look for the record, send the record, and send a reduced one.
+        // A lease lasts long enough to look for the record, send it, and send a reduced one.
         let lease_ms = 3 * Millis::from(timeout_ms) + 1_000;
         Rc::new(Self {
             host,
@@ -162,7 +165,8 @@ impl Outbox {
         Err(Error::new(ErrorCode::OutboxFull, message))
     }
 
-    /// Makes the first attempt, which the caller waits for in the mode `Wait`.
+    /// Makes the first attempt to send a report, and queues the report until the server has it. In
+    /// the mode `Wait`, the caller waits for that attempt.
     pub(super) async fn submit(
         self: Rc<Self>,
         proxy: Rc<dyn Proxy>,
@@ -189,7 +193,7 @@ impl Outbox {
                 Poll::Ready(sent) => sent,
                 Poll::Pending => sending.await,
             };
-            // A success is also the moment to retry older reports: the server is back.
+            // A success shows that the server is back, so older reports are retried then too.
             if !outbox.conclude(id, &report, may_be_stored(&sent), sent) || outbox.oldest_is_idle()
             {
                 outbox.retry_later();
@@ -221,7 +225,7 @@ impl Outbox {
         id
     }
 
-    /// Notes the result of an attempt, and gives false if the record has to be tried again.
+    /// Notes the result of an attempt. Returns false if the report has to be tried again.
     fn conclude(&self, id: u64, report: &Report, maybe_stored: bool, result: Result<()>) -> bool {
         let now = if result.is_err() { self.host.now() } else { 0 };
         let mut queue = self.queue.borrow_mut();
@@ -312,8 +316,8 @@ impl Outbox {
         }
     }
 
-    /// Takes the record unless another round has touched it since this one began, in which case
-    /// what this round read of its session may be out of date.
+    /// Leases a report for one attempt. Returns `None` if another round has touched it since this
+    /// one began, because what this round has read of its session may then be out of date.
     fn lease(&self, id: u64, failures: u32) -> Option<(Rc<dyn Proxy>, Report, bool)> {
         let now = self.host.now();
         let mut queue = self.queue.borrow_mut();
@@ -335,7 +339,7 @@ impl Outbox {
             .max((quiet_until - self.host.now()).clamp(0, LONGEST_PAUSE_MS.into()) as u32)
     }
 
-    /// Whether any record has failed, or was left by a task that never came back.
+    /// Returns whether any report has failed, or was left by a task that never came back.
     fn has_records_to_retry(&self) -> bool {
         let now = self.host.now();
         let given_up = self.closed_at.get().unwrap_or(0);
@@ -401,7 +405,8 @@ impl Outbox {
         })
     }
 
-    /// Sleeps, but no longer than there is work, so that a flush or a close lets the process exit.
+    /// Sleeps for `ms`, but wakes once there is no work left, so that a flush or a close lets the
+    /// process exit.
     async fn pause(&self, ms: u32, timer: Timer, is_wanted: &dyn Fn() -> bool) {
         let until = self.host.now() + Millis::from(ms);
         let mut remaining = Millis::from(ms);
@@ -446,7 +451,7 @@ impl Outbox {
         self.queue.borrow().entries.is_empty()
     }
 
-    /// The records that the server may not have yet, oldest first.
+    /// Returns the records that the server may not have yet, oldest first.
     pub fn waiting(&self) -> Vec<Rc<Record>> {
         let record_of = |entry: &QueuedReport| match &entry.report {
             Report::Record(record) => Some(record.clone()),
@@ -460,8 +465,8 @@ impl Outbox {
             .collect()
     }
 
-    /// Of all that the gate has named with its allows. It says what may not be copied to a file. One call's own
-    /// would not do, since calls can share an answer.
+    /// Returns the strictest `keep` that the gate has sent with any allow, which says what may not
+    /// be copied to a file. A single call's `keep` would not do, since calls can share an answer.
     pub fn strictest_keep(&self) -> Keep {
         self.strictest_keep.get()
     }
@@ -470,12 +475,12 @@ impl Outbox {
         self.strictest_keep.update(|known| known.stricter(keep));
     }
 
-    /// The id of the newest report so far.
+    /// Returns the id of the newest report so far.
     pub fn last_id(&self) -> u64 {
         self.queue.borrow().next_id
     }
 
-    /// Tries to deliver what is here now.
+    /// Tries to deliver every report that is queued at the time of the call.
     pub async fn drain(self: &Rc<Self>) {
         self.offer_held_release().await;
         let last_id = self.last_id();
@@ -493,7 +498,8 @@ impl Outbox {
         self.wait_for_senders(&is_due).await;
     }
 
-    /// Fails, listing them, if any records up to `last_id` are still here or were refused for good.
+    /// Fails if any report up to `last_id` is still queued, or if any was refused for good. The
+    /// error lists them.
     pub fn report_undelivered(self: &Rc<Self>, last_id: u64) -> Result<()> {
         let mut queue = self.queue.borrow_mut();
         let mut records = std::mem::take(&mut queue.lost);

@@ -12,7 +12,7 @@ use crate::makerchecker::{Claim, ServerKind};
 use crate::object;
 
 impl Outbox {
-    /// The releases and pauses that the gate may not have yet, oldest first.
+    /// Returns the releases and pauses that the gate may not have yet, oldest first.
     pub fn waiting_notices(&self) -> Vec<Rc<Notice>> {
         let notice_of = |entry: &QueuedReport| match &entry.report {
             Report::Notice(notice) => Some(notice.clone()),
@@ -26,7 +26,8 @@ impl Outbox {
             .collect()
     }
 
-    /// For a call that ends without a grant. If it may have one all the same, that is released in the background.
+    /// Gives up the claim of a call that ends without a grant. If the gate may have made a grant
+    /// all the same, it is released in the background.
     pub fn abandon(self: &Rc<Self>, proxy: &Rc<dyn Proxy>, session_id: &str, claim: Claim) {
         let has_room = self.releases_for_unknown_server.borrow().len() < OUTBOX_RECORDS;
         if claim.is_in_doubt() && proxy.carries_claims() && has_room {
@@ -44,7 +45,7 @@ impl Outbox {
 
     /// Sends the releases whose server has turned out to be a gate, and drops those whose server is not one.
     pub fn sort_out_releases(self: &Rc<Self>) {
-        // An outbox has one server.
+        // An outbox has one server, so the first release speaks for all of them.
         let server = self
             .releases_for_unknown_server
             .borrow()
@@ -66,8 +67,8 @@ impl Outbox {
         }
     }
 
-    /// Tries one of the releases that wait to learn what the server is, since no later request may tell. Only a
-    /// client that has never had an answer has any.
+    /// Sends one of the held releases to learn whether the server is a gate, since there may be no
+    /// later request to show it. Only a client that has never had an answer holds any.
     pub(super) async fn offer_held_release(self: &Rc<Self>) {
         let Some((proxy, notice)) = self.releases_for_unknown_server.borrow_mut().pop() else {
             return;
@@ -94,7 +95,7 @@ impl Outbox {
         if !self.queue.borrow().entries.iter().any(&is_due) {
             return Ok(());
         }
-        // In a task of its own, no attempt is cut short when the caller stops waiting.
+        // This runs in its own task, so that no attempt is cut short when the caller stops waiting.
         let (notify, tried) = self.host.oneshot();
         let outbox = self.clone();
         self.host.spawn(Box::pin(async move {

@@ -16,8 +16,9 @@ pub enum Duty {
     CloseSession(String),
 }
 
-/// The record with a stand-in for each value that `keep` stores nowhere. It still says whether the call succeeded.
-/// As at the gate, answers go with the input, and an error with either half.
+/// Returns the record with a stand-in for each value of which `keep` allows only a hash. It still
+/// says whether the call succeeded. As at the gate, answers follow the setting for the input, and
+/// an error is hidden if either the input or the output is.
 fn without(record: &Record, keep: Keep, why: &str) -> Record {
     let reason = format!("the record had to wait in a file, and {why}");
     let unstorable = Unstorable::because(reason);
@@ -59,7 +60,7 @@ fn read_record(session_id: String, body: Value) -> Option<Record> {
 }
 
 impl Duty {
-    /// Is the same for the same duty, and for no other.
+    /// Returns a text that identifies the duty: equal duties share it, and no others do.
     pub fn subject(&self) -> String {
         match self {
             Self::Record(record) => record.check_id.clone(),
@@ -71,7 +72,7 @@ impl Duty {
         self.text_without(keep, "the policy keeps only a hash of this")
     }
 
-    /// Fits in one block of a disk.
+    /// Returns the duty with stand-ins for all its values, so that it fits in one block of a disk.
     pub fn shortest_text(&self) -> String {
         self.text_without(Keep::HASHES, "there was no room for this")
     }
@@ -89,7 +90,7 @@ impl Duty {
         text.into_string()
     }
 
-    /// Returns `None` for a text that was cut short.
+    /// Reads a duty from its file's text. Returns `None` if the text was cut short.
     pub fn read(text: &str) -> Option<Self> {
         let document = Document::parse(text, BUNDLE_DEPTH).ok()?;
         let root = document.root();
@@ -110,7 +111,8 @@ impl Duty {
     pub async fn perform(&self, client: &Client, proxy: &dyn Proxy) -> Result<()> {
         match self {
             Self::Record(record) => {
-                // This also fails where the session is unknown, so another gate at the address sees no result.
+                // The look-up fails for an unknown session, so a different gate at the same address
+                // is never sent the result.
                 let is_stored = match proxy.look_for(record).await? {
                     Stored::This(is_stored) => is_stored,
                     Stored::InSession(checks) => checks.contains(&record.check_id),

@@ -12,9 +12,11 @@ use crate::crypto::{is_lower_hex, sha256_hex};
 use crate::error::Result;
 use crate::host::Millis;
 
-/// Longer than one delivery takes, and than a gateway's pause between renewals.
+/// How long a lease lasts. It is longer than one delivery, and than a gateway's pause between
+/// renewals.
 pub const LEASE_MS: Millis = 120_000;
-/// A refusal may come from something else that answers at the gate's address, so the file is tried again after this.
+/// How long a refused file waits before it is tried again. It is not dropped, since the refusal may
+/// come from something else that answers at the gate's address.
 pub const REFUSED_MS: Millis = 3_600_000;
 const ID_DIGITS: usize = 32;
 
@@ -26,7 +28,7 @@ pub enum Content {
     Duty,
 }
 
-/// Names sort oldest first.
+/// The parts of a file's name. Names sort oldest first.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Name {
     pub made_at: Millis,
@@ -35,7 +37,7 @@ pub struct Name {
     pub held_until: Millis,
 }
 
-/// Whatever a subject's name holds, its id is safe in a path.
+/// Returns an id for `subject` that is safe in a path, whatever characters `subject` holds.
 pub fn id_of(subject: &str) -> String {
     sha256_hex(subject).chars().take(ID_DIGITS).collect()
 }
@@ -60,7 +62,8 @@ impl Name {
         })
     }
 
-    /// A time further off than any that we write means that the clock was set back.
+    /// Returns whether no process holds the file. A lease that ends later than any we would write
+    /// means that the clock was set back, so that file counts as free too.
     pub fn is_free(&self, now: Millis) -> bool {
         self.held_until <= now || self.held_until > now + REFUSED_MS
     }
@@ -88,7 +91,7 @@ pub struct Lease {
 }
 
 impl Lease {
-    /// For a file that is yet to be written.
+    /// Makes a lease on a new file, which is yet to be written.
     pub fn new(folder: Rc<dyn Folder>, subject: &str, now: Millis) -> Self {
         let name = Name {
             made_at: now,
@@ -103,7 +106,8 @@ impl Lease {
         }
     }
 
-    /// Returns `None` if another process was first. A note that is taken becomes a duty's file.
+    /// Takes a free file by renaming it. Returns `None` if another process took it first. A note
+    /// that is taken becomes a duty's file.
     pub fn take(folder: Rc<dyn Folder>, free: &Name, now: Millis) -> Option<Self> {
         let name = Name {
             content: Content::Duty,
@@ -136,7 +140,8 @@ impl Lease {
         self.is_ended = true;
     }
 
-    /// A file that cannot be removed does no harm, since the gate is asked before a record is sent again.
+    /// Removes the file. A failure does no harm, since the gate is asked before a record is sent
+    /// again.
     pub fn remove(mut self) {
         _ = self.folder.remove(&self.name.to_string());
         self.is_ended = true;

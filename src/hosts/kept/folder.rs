@@ -1,4 +1,4 @@
-//! What is needed of a file system.
+//! What the kept records need from a file system.
 
 use crate::crypto::sha256_hex;
 use crate::error::Result;
@@ -15,7 +15,8 @@ pub trait Folder {
     fn remove(&self, name: &str) -> Result<()>;
 }
 
-/// The name of the folder for one gate and one agent. Whatever their names hold, it is safe in a path.
+/// Returns the name of the folder for one gate and one agent. It is safe in a path, whatever
+/// characters their names hold.
 pub fn folder_name(gate: &str, agent: &str) -> String {
     let owner = to_json(&[gate, agent].as_slice());
     sha256_hex(owner.as_str()).chars().take(32).collect()

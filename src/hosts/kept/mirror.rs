@@ -12,12 +12,13 @@ use crate::policy::Keep;
 
 pub struct Mirror {
     shelf: Rc<Shelf>,
-    /// What was waiting at the last look, by its subject. It gets a file at the second look, so a record that
-    /// is delivered promptly never touches the disk.
+    /// The duties that were waiting at the last look, by subject. A duty gets a file only when it
+    /// is seen a second time, so a record that is delivered promptly never touches the disk.
     waiting: BTreeMap<String, Option<Lease>>,
 }
 
-/// A gateway makes no pauses, since it holds a call open while its host is asked.
+/// Returns the outbox's records and releases. A gateway makes no pauses, since it holds a call open
+/// while its host is asked.
 fn duties_in(outbox: &Outbox) -> Vec<Duty> {
     let releases = outbox
         .waiting_notices()
@@ -45,12 +46,14 @@ impl Mirror {
         }
     }
 
-    /// Call this every second or so. A file that cannot be written is tried again the next time.
+    /// Brings the files in line with the outbox, and should be called about once a second. A file
+    /// that cannot be written is tried again the next time.
     pub fn follow(&mut self, outbox: &Outbox) {
         _ = self.update(&duties_in(outbox), outbox.strictest_keep());
     }
 
-    /// Leaves all that is still owed to a later process, and returns how much that is. It fails if any of it could not be kept.
+    /// Leaves every outstanding duty in a file for a later process, and returns how many there are.
+    /// Fails if any of them could not be written.
     pub fn leave(mut self, outbox: &Outbox, unclosed_session: Option<String>) -> Result<usize> {
         let mut duties = duties_in(outbox);
         duties.extend(unclosed_session.map(Duty::CloseSession));

@@ -13,7 +13,8 @@ use crate::makerchecker::Client;
 use crate::policy::Keep;
 
 const KEEP_DAYS: Millis = 30;
-/// No hook follows a call that the host refuses, so the oldest notes make way.
+/// The most notes that a folder holds. No second hook follows a call that the host refuses, so its
+/// note is never taken, and the oldest notes are dropped to make room.
 const MOST_NOTES: usize = 1_000;
 /// This many failures end a delivery, since they mean that the gate is away.
 const FAILURES_PER_DELIVERY: u32 = 3;
@@ -23,7 +24,7 @@ pub struct Shelf {
     pub(super) folder: Rc<dyn Folder>,
 }
 
-/// What the folder may still take. It has the limits of an outbox.
+/// How many more files and bytes the folder may take. It has the same limits as an outbox.
 pub(super) struct FreeSpace {
     files: usize,
     bytes: usize,
@@ -53,7 +54,8 @@ impl FreeSpace {
     }
 }
 
-/// What a person must hear of a delivery, since the trail may lack these records for good.
+/// The troubles of one delivery. A person must be told of them, since the audit trail may lack
+/// these records for good.
 #[derive(Default)]
 pub struct Undelivered {
     too_old: usize,
@@ -63,7 +65,7 @@ pub struct Undelivered {
 }
 
 impl Undelivered {
-    /// One for each kind of trouble that there was.
+    /// Returns one sentence for each kind of trouble that occurred.
     pub fn sentences(&self) -> Vec<String> {
         let refusal = self.first_refusal.as_ref().map(Error::to_string);
         let refusal = excerpt(refusal.as_deref().unwrap_or_default(), 300);
@@ -146,7 +148,7 @@ impl Shelf {
         Self { host, folder }
     }
 
-    /// Oldest first.
+    /// Returns the names of the files with this content, oldest first.
     fn list(&self, content: Content) -> Vec<Name> {
         let texts = self.folder.names().unwrap_or_default();
         let mut names: Vec<Name> = texts
@@ -158,7 +160,8 @@ impl Shelf {
         names
     }
 
-    /// Returns how many files this process has removed.
+    /// Removes the files that are older than `KEEP_DAYS`, and returns how many this process
+    /// removed.
     fn drop_too_old(&self, content: Content) -> usize {
         let too_old = self.host.now() - KEEP_DAYS * 86_400_000;
         self.list(content)
@@ -179,7 +182,7 @@ impl Shelf {
         }
     }
 
-    /// Replaces any earlier note of the same call.
+    /// Writes a call's note, replacing any earlier note of the same call.
     pub(in crate::hosts) fn put_note(&self, call_ref: &str, text: &str) {
         let name = Name {
             made_at: self.host.now(),
@@ -198,7 +201,8 @@ impl Shelf {
         }
     }
 
-    /// Gives the note's text, and its file for the record: on a full disk no other file can be had.
+    /// Returns the note's text and a lease on its file, or `None` if there is no note to take. The
+    /// record reuses that file, because a full disk has no room for a new one.
     pub(in crate::hosts) fn take_note(&self, call_ref: &str) -> Option<(String, Lease)> {
         let id = id_of(call_ref);
         let name = self
@@ -251,7 +255,7 @@ impl Shelf {
                 file.remove();
                 continue;
             };
-            // A session stays open for a record that has just failed.
+            // After a failure no session is closed, since the record that failed may need it open.
             if failures > 0 && matches!(duty, Duty::CloseSession(_)) {
                 continue;
             }

@@ -22,7 +22,8 @@ use crate::limits::PAYMENT_REQUEST_BYTES;
 use crate::sbo3l::attempt::{ApprovalNews, LocalGate, PaymentAttempt};
 use crate::sbo3l::client::{PaymentClient, PaymentError, USER_AGENT};
 
-/// The properties are not enumerable, so an answer keeps the daemon's shape.
+/// Adds the approval's id, status and reason to `target`. The properties are not enumerable, so an
+/// answer keeps the daemon's shape.
 fn with_news(target: JsValue, news: ApprovalNews) -> JsValue {
     for (name, text) in [
         ("approvalId", news.id),
@@ -51,7 +52,7 @@ impl From<PaymentError> for JsValue {
     }
 }
 
-/// Where the daemon is. As in the official SDK, unknown options are passed over.
+/// Where the daemon is. As in the official SDK, unknown options are ignored.
 #[derive(Deserialize)]
 struct DaemonOptions {
     endpoint: String,
@@ -78,7 +79,8 @@ struct SubmitOptions {
 #[wasm_bindgen]
 pub struct PaymentClientHandle {
     pub(super) shared: Rc<(PaymentClient, Auth)>,
-    /// Known only of a gate in this process.
+    /// Whether the gate names no store, and so forgets its payments. This is known only for a gate
+    /// in this process, and is false for any other.
     pub(in crate::js) gate_forgets_by_default: bool,
 }
 

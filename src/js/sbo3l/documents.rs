@@ -19,7 +19,8 @@ use crate::sbo3l::capsule::{self, CapsuleTrust};
 use crate::sbo3l::receipt::{self, ReceiptVerdict};
 use crate::sbo3l::{aprp, cross_agent, passport};
 
-/// The text of an argument that may be JSON text or the value itself. Nothing for `undefined`.
+/// Returns the JSON text of an argument that may be either that text or the value itself. Returns
+/// `None` for `undefined`.
 pub(super) fn json_text(value: &JsValue, what: &str) -> Result<Option<String>> {
     if !value.is_string() {
         return Ok(stringify(value, what, DOCUMENT_BYTES)?.map(Json::into_string));
@@ -35,8 +36,8 @@ pub(super) fn json_text(value: &JsValue, what: &str) -> Result<Option<String>> {
     Ok(Some(text.trim_start_matches('\u{feff}').into()))
 }
 
-/// A caller's argument as JSON. Where any input must get a verdict, the default stands for one
-/// that cannot be read.
+/// A caller's argument as JSON. A verifier must return a verdict for any input, so it uses the
+/// default value for an argument that cannot be read.
 #[derive(Default)]
 pub(super) struct Argument(Option<Document<'static>>);
 

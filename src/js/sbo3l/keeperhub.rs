@@ -1,4 +1,4 @@
-//! KeeperHub's executions as `lib/sbo3l/keeperhub.ts` holds them, and the way to a webhook.
+//! KeeperHub's executions as `lib/sbo3l/keeperhub.ts` holds them, and the transport to a webhook.
 
 use std::rc::Rc;
 
@@ -113,7 +113,8 @@ impl ExecutionsHandle {
         })
     }
 
-    /// A reference that is no string becomes the empty one, which is refused.
+    /// Calls `read` for one execution. A reference that is not a string becomes the empty string,
+    /// which is refused.
     fn read(&self, reference: &JsValue, options: JsValue, read: Read) -> Promise {
         let executions = self.0.clone();
         let reference = text_or_empty(reference);

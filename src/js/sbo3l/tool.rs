@@ -27,7 +27,8 @@ use crate::sbo3l::tool::{PaymentTool, SubmitFailure, Submitter, parameters, unre
 
 #[wasm_bindgen]
 extern "C" {
-    /// The user's client and key function. It comes with each call, so the core keeps neither alive.
+    /// The user's client and key function. They are passed in with each call, so the core keeps
+    /// neither alive.
     pub type JsSubmitter;
 
     #[wasm_bindgen(method, catch, js_name = submit)]
@@ -74,7 +75,7 @@ impl Submitter for JsSubmitter {
                     "must return a string",
                 ));
             }
-            // The daemon takes an empty key for none, and could then not repeat a lost answer.
+            // The daemon treats an empty key as no key, and could then not repeat a lost answer.
             Ok(text.filter(|text| !text.is_empty()))
         })
     }

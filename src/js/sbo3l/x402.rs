@@ -1,4 +1,4 @@
-//! The payment policy's say over an x402 client, as `lib/sbo3l/x402.ts` holds it.
+//! Puts an x402 client's payments to the payment policy, for `lib/sbo3l/x402.ts`.
 
 use std::rc::Rc;
 
@@ -80,7 +80,8 @@ pub struct X402Allow(Rc<Authorizer>, Allow);
 
 #[wasm_bindgen]
 impl X402Allow {
-    /// No signature was sent under it.
+    /// Keeps the allow for the next equal payment. Call this only if no signature was sent under
+    /// it.
     #[wasm_bindgen(js_name = keepUnused)]
     pub fn keep_unused(self) {
         self.0.keep_unused(self.1);

@@ -10,7 +10,7 @@ use crate::makerchecker::wire::{ApprovalDecision, UserChanges};
 use crate::policy::AgentStatus;
 use crate::policy::paths::Links;
 
-/// A call that is explained and not made.
+/// A call that the gate should explain without making it.
 #[derive(Deserialize, Tsify)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ExplainInput {
@@ -22,10 +22,10 @@ pub struct ExplainInput {
     #[serde(default)]
     #[tsify(type = "Record<string, string | null>")]
     pub links: Links,
-    /// Default: a new session of the caller's.
+    /// The session to explain the call in. The default is a new session of the caller's.
     #[tsify(optional)]
     pub session_id: Option<String>,
-    /// Takes the place of the session's own.
+    /// A context to use in place of the session's own.
     #[tsify(optional, type = "Record<string, unknown>")]
     pub context: Option<Json>,
 }
@@ -34,7 +34,7 @@ pub struct ExplainInput {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct EraseSessionBody {
     pub session_id: String,
-    /// It goes on the chain.
+    /// Why the session is erased. The reason goes on the chain.
     pub reason: String,
 }
 
@@ -49,7 +49,7 @@ pub struct DecideApprovalBody {
 #[derive(Deserialize, Tsify)]
 #[serde(deny_unknown_fields)]
 pub struct WithdrawApprovalBody {
-    /// It goes on the chain.
+    /// Why the request is withdrawn. The reason goes on the chain.
     #[tsify(optional)]
     pub reason: Option<String>,
 }
@@ -61,7 +61,7 @@ pub struct SettlePaymentBody {
     pub execution_ref: Option<String>,
     #[tsify(optional, type = "false")]
     pub executed: Option<bool>,
-    /// It goes on the chain.
+    /// Why the payment is settled this way. The reason goes on the chain.
     pub reason: String,
 }
 
@@ -102,7 +102,8 @@ pub struct NewUser {
     pub approver: Option<bool>,
     #[tsify(optional)]
     pub auditor: Option<bool>,
-    /// May check and pay as agents. Default: true, but false for an approver who is no administrator.
+    /// Whether the user may check and pay as agents. The default is true, except for an approver
+    /// who is not an administrator.
     #[tsify(optional)]
     pub caller: Option<bool>,
     /// The only agents that the user may act as.
@@ -121,7 +122,7 @@ pub struct UpdateUserBody {
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct IssueKeyBody {
     pub email: String,
-    /// RFC 3339. Default: the key never expires.
+    /// When the key expires, as an RFC 3339 time. By default it never expires.
     #[tsify(optional, type = "string")]
     pub expires_at: Option<Timestamp>,
 }
@@ -136,6 +137,6 @@ pub struct RevokeKeyBody {
 #[derive(Deserialize, Tsify)]
 #[serde(deny_unknown_fields)]
 pub struct Reason {
-    /// It goes on the chain.
+    /// Why the gate is frozen or unfrozen. The reason goes on the chain.
     pub reason: String,
 }

@@ -46,7 +46,7 @@ pub struct CheckInput {
     /// The caller's own name for the call, by which the list of calls finds an allow again.
     #[tsify(optional)]
     pub call_ref: Option<String>,
-    /// From a caller that will not run the call, and wants its denial on the chain.
+    /// A caller that will not run the call sends its cause here, to put the denial on the chain.
     #[tsify(
         optional,
         type = "\"unmapped_tool\" | \"tool_changed\" | \"repeated_key\""
@@ -73,19 +73,20 @@ pub struct CreateRoleBody {
 
 #[derive(Tsify)]
 pub struct PaymentHeaders {
-    /// 16 to 64 ASCII characters. A repeat gets the first answer.
+    /// A key of 16 to 64 ASCII characters. A repeat under the same key gets the first answer.
     #[serde(rename = "Idempotency-Key")]
     #[tsify(optional)]
     pub key: Option<String>,
-    /// The caller pays, so the gate starts no KeeperHub workflow.
+    /// Send `caller` if the caller pays by itself. The gate then starts no KeeperHub workflow.
     #[serde(rename = "X-Payer")]
     #[tsify(optional, type = "\"caller\"")]
     pub payer: Option<String>,
-    /// For approvers: what the payment buys, as JSON in base64url. Its SHA-256 is `x402_payload.resource_hash`.
+    /// What the payment buys, as JSON in base64url, for approvers to read. Its SHA-256 is
+    /// `x402_payload.resource_hash`.
     #[serde(rename = "X-Purchase")]
     #[tsify(optional)]
     pub purchase: Option<String>,
-    /// 64 hex digits that are the same for equal purchases, by which the gate finds their approval.
+    /// An id of 64 hex digits that equal purchases share. The gate finds their approval by it.
     #[serde(rename = "X-Purchase-Id")]
     #[tsify(optional)]
     pub purchase_id: Option<String>,
@@ -97,11 +98,11 @@ pub struct PaymentAnswerHeaders {
     #[serde(rename = "X-Approval-Id")]
     #[tsify(optional)]
     pub approval_id: Option<String>,
-    /// On a repeat: what has become of that approval.
+    /// What has become of the approval. It is sent when the request is a repeat.
     #[serde(rename = "X-Approval-Status")]
     #[tsify(optional)]
     pub approval_status: Option<ApprovalStatus>,
-    /// Why a person rejected it, as percent-encoded UTF-8.
+    /// Why a person rejected the payment, as percent-encoded UTF-8.
     #[serde(rename = "X-Approval-Reason")]
     #[tsify(optional)]
     pub approval_reason: Option<String>,
@@ -117,7 +118,8 @@ pub struct PaymentProblem {
     pub request_hash: Option<String>,
     #[tsify(optional)]
     pub holds_equal_payments: Option<bool>,
-    /// With `event_archived` if the request had an approval, and with `protocol.nonce_replay` if that was withdrawn.
+    /// The status of the request's approval. It comes with `event_archived` if the request had an
+    /// approval, and with `protocol.nonce_replay` if the approval was withdrawn.
     #[tsify(optional)]
     pub approval_status: Option<ApprovalStatus>,
     /// This and `matched_rule_id` come with `policy.allow_held_back`, if the caller is the payer.
@@ -135,7 +137,8 @@ pub struct ErrorAnswer {
     pub error: String,
     #[tsify(optional)]
     pub message: Option<String>,
-    /// With status 429 it is `rate_limited`: nothing was done, and `Retry-After` has the seconds to wait.
+    /// With status 429 the code is `rate_limited`. Nothing was done, and `Retry-After` has the
+    /// seconds to wait.
     #[tsify(optional)]
     pub code: Option<String>,
     #[tsify(optional)]
@@ -143,7 +146,7 @@ pub struct ErrorAnswer {
     /// The grant that exists already.
     #[tsify(optional)]
     pub grant_id: Option<String>,
-    /// Where a policy's mistake is.
+    /// The path to the mistake in a policy.
     #[tsify(optional, type = "(string | number)[]")]
     pub path: Option<Json>,
     #[tsify(optional)]

@@ -11,7 +11,7 @@ pub fn field_names<T: DeserializeOwned>() -> &'static [&'static str] {
     names
 }
 
-/// Notes the names that a struct asks it for, and gives no value.
+/// A deserializer that notes the field names that a struct asks for, and then fails.
 struct NameTaker<'a>(&'a mut &'static [&'static str]);
 
 impl<'de> Deserializer<'de> for NameTaker<'_> {

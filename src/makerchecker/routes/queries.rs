@@ -29,10 +29,10 @@ macro_rules! paged_queries {
             #[serde(rename_all = "camelCase")]
             pub struct $name {
                 $($filters)*
-                /// The `next` of the page before.
+                /// The `next` of the previous page.
                 #[tsify(optional, type = "string | null")]
                 pub cursor: Option<WholeNumber>,
-                /// Default: 50. At most 200.
+                /// The most items in a page. The default is 50, and the maximum is 200.
                 #[tsify(optional, type = "number")]
                 pub limit: Option<WholeNumber>,
             }
@@ -63,7 +63,7 @@ paged_queries! {
         pub agent: Option<String>,
         #[tsify(optional, type = "PaymentOutcome")]
         pub outcome: Option<String>,
-        /// Adds the rule that decided each payment, and its approval.
+        /// If true, the list includes the rule that decided each payment, and its approval.
         #[tsify(optional, type = "boolean")]
         pub detailed: Option<String>,
     }
@@ -79,13 +79,14 @@ paged_queries! {
         pub rule_id: Option<String>,
         #[tsify(optional)]
         pub session_id: Option<String>,
-        /// The allowed calls that were checked under this name. A hook's is `HOST_SESSION/TOOL_USE_ID`.
+        /// Lists only the allowed calls that were checked under this name. A hook names its calls
+        /// `HOST_SESSION/TOOL_USE_ID`.
         #[tsify(optional)]
         pub call_ref: Option<String>,
-        /// RFC 3339. Calls at this time or later.
+        /// Lists only calls at or after this RFC 3339 time.
         #[tsify(optional, type = "string")]
         pub from: Option<Timestamp>,
-        /// RFC 3339. Calls before this time.
+        /// Lists only calls before this RFC 3339 time.
         #[tsify(optional, type = "string")]
         pub to: Option<Timestamp>,
     }
@@ -125,7 +126,7 @@ approval_queries! {
 #[derive(Deserialize, Tsify)]
 #[serde(rename_all = "camelCase")]
 pub struct SessionDetailQuery {
-    /// The answer is then only whether this check has a record.
+    /// With a check's id, the answer says only whether that check has a record.
     #[tsify(optional)]
     pub check_id: Option<String>,
 }
@@ -133,7 +134,7 @@ pub struct SessionDetailQuery {
 #[derive(Deserialize, Tsify)]
 #[serde(rename_all = "camelCase")]
 pub struct ExportQuery {
-    /// Gives a bundle of this session alone.
+    /// With a session's id, the bundle holds that session alone.
     #[tsify(optional)]
     pub session_id: Option<String>,
 }

@@ -68,7 +68,7 @@ pub struct ApprovalDecisionRecord {
     pub reason: Option<String>,
     pub created_at: String,
     pub decided_by: Option<String>,
-    /// From a gate, for a vote that was cast with a key.
+    /// The id of the key that the vote was cast with, if any. Only a gate sends it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key_id: Option<String>,
     /// The administrator who issued that key, or `"config"`.

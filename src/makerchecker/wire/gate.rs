@@ -25,7 +25,8 @@ pub enum ApprovalSubject {
     Payment,
 }
 
-/// The fields of `Approval` beyond these come from a gate only.
+/// The fields of a pending approval that every server sends. Only a gate sends the other fields of
+/// `Approval`.
 #[derive(Tsify)]
 pub struct PendingApprovalFields {
     pub id: String,
@@ -55,13 +56,13 @@ pub struct Approval {
     pub requested_by: String,
     pub requested_at: String,
     pub expires_at: String,
-    /// Why it has expired. It is left out with any other status.
+    /// Why the approval has expired. It is left out with any other status.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[tsify(optional)]
     pub expiry_cause: Option<super::ExpiryCause>,
     pub required_approvals: u32,
     pub approved_count: u32,
-    /// The rules that asked for it, if any did.
+    /// The rules that asked for the approval, if any did.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[tsify(optional)]
     pub rules: Vec<super::AskingRule>,
@@ -78,16 +79,16 @@ pub struct GateIdentity {
     pub email: String,
     pub admin: bool,
     pub approver: bool,
-    /// Left out unless it is true.
+    /// Whether the user is an auditor. It is left out unless it is true.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub auditor: bool,
-    /// Whether the user may check and pay as agents. `gate.me()` always says. On the chain it is left out
-    /// where the default holds.
+    /// Whether the user may check and pay as agents. `gate.me()` always includes it. On the chain
+    /// it is left out if it has its default value.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub caller: Option<bool>,
     pub agents: Option<Vec<String>>,
-    /// For a user who was made at run time or added to the config's list, the `seq` of that event. It tells them
-    /// from an earlier user of the same email.
+    /// The `seq` of the event that created the user at run time or added them to the config's list.
+    /// It distinguishes them from an earlier user with the same email.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub created_seq: Option<u64>,
 }
@@ -109,7 +110,7 @@ impl GateIdentity {
 #[derive(Serialize, Tsify)]
 pub struct Page<T> {
     pub items: Vec<T>,
-    /// Give it as `cursor` for the next page; null on the last.
+    /// Pass this as `cursor` to get the next page. It is null on the last page.
     pub next: Option<String>,
 }
 
@@ -126,10 +127,10 @@ pub struct SessionEvents {
     pub session: ProxySession,
     #[tsify(type = "Page<AuditEvent>")]
     pub events: Page<Json>,
-    /// Give it as `cursor` for the page before this one. Left out on the first.
+    /// Pass this as `cursor` to get the previous page. It is left out on the first page.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub previous: Option<String>,
-    /// With `callId`: the `seq` of that call's event.
+    /// The `seq` of the call's event, if the query had a `callId`.
     #[serde(rename = "callSeq", skip_serializing_if = "Option::is_none")]
     pub call_seq: Option<String>,
 }
@@ -137,7 +138,8 @@ pub struct SessionEvents {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Tsify)]
 #[serde(rename_all = "snake_case")]
 pub enum PaymentOutcome {
-    /// Allowed by a gate that has no KeeperHub to call.
+    /// The payment was allowed, and the gate started no workflow: it has no KeeperHub to call, or
+    /// the caller pays.
     Allowed,
     Denied,
     RequiresHuman,
@@ -153,12 +155,13 @@ pub struct PaymentSummary {
     pub request_hash: String,
     pub decided_at: String,
     pub outcome: PaymentOutcome,
-    /// As the chain holds it, so after `redact`.
+    /// The request as the chain holds it, which is after `redact`.
     #[tsify(type = "Record<string, unknown>")]
     pub request: Json,
     pub deny_code: Option<String>,
     pub execution_ref: Option<String>,
-    /// This and the next two come with `detailed`. Left out where no rule of the payment policy decided.
+    /// The rule of the payment policy that decided, left out if none did. This, `approval_id` and
+    /// `approval_status` come only with `detailed`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub matched_rule_id: Option<String>,
     /// This and `approval_status` are left out for a payment that never needed a person.
@@ -190,7 +193,8 @@ pub struct QuotaUsage {
     pub skill: String,
     pub key: String,
     pub window: QuotaWindow,
-    /// For a `session` window: in the session that used the quota last.
+    /// How much of the quota is used. For a `session` window, this is the use in the session that
+    /// used the quota last.
     pub used: f64,
     pub max: f64,
 }

@@ -7,20 +7,20 @@ use super::{ApprovalStatus, ApprovalSubject, CallOutcome, Freeze};
 use crate::json::Json;
 use crate::policy::ApprovalRule;
 
-/// All that an open console asks for, again and again.
+/// Everything that an open console polls for.
 #[derive(Serialize, Tsify)]
 #[serde(rename_all = "camelCase")]
 pub struct Inbox {
-    /// By the gate's clock.
+    /// The current time by the gate's clock.
     pub now: String,
     pub frozen: Option<Freeze>,
     /// How many pending requests the caller may see.
     pub waiting: u64,
-    /// Changes whenever the policy does.
+    /// A value that changes whenever the policy does.
     pub policy_revision: String,
-    /// Of each request in `watch` that the caller may see.
+    /// The progress of each request in `watch` that the caller may see.
     pub watched: Vec<ApprovalProgress>,
-    /// Null with a `limit` of 0.
+    /// A page of requests, or null if `limit` is 0.
     #[tsify(type = "(Page<InboxEntry> & { total: number }) | null")]
     pub page: Option<Json>,
 }
@@ -37,7 +37,7 @@ pub enum ExpiryCause {
     VoterLostRight,
     /// A symbolic link in the call's paths leads elsewhere.
     LinkChanged,
-    /// A new request took its place, and the chain does not say for which of these causes.
+    /// A new request took its place, and the chain does not say which of the other causes applied.
     Replaced,
 }
 
@@ -54,7 +54,7 @@ pub struct ApprovalProgress {
         type = "\"not_approver\" | \"already_settled\" | \"not_named_approver\" | \"requester_forbidden\" | \"already_voted\" | null"
     )]
     pub cannot_decide: Option<String>,
-    /// What came of the latest attempt to use the approval. Null until there is one.
+    /// The result of the latest attempt to use the approval, or null if there has been none.
     #[tsify(type = "Exclude<CallOutcome | PaymentOutcome, \"asked\" | \"requires_human\"> | null")]
     pub outcome: Option<String>,
 }
@@ -63,7 +63,7 @@ pub struct ApprovalProgress {
 #[serde(rename_all = "camelCase")]
 pub struct InboxEntry {
     pub progress: ApprovalProgress,
-    /// Give it as `cursor` for the entries after this one.
+    /// Pass this as `cursor` to get the entries after this one.
     pub cursor: String,
     pub flow: ApprovalSubject,
     pub agent: String,
@@ -76,26 +76,27 @@ pub struct InboxEntry {
     pub preview: Json,
     /// The address that a payment goes to.
     pub wallet: Option<String>,
-    /// That address as the payment policy lists it now.
+    /// The payment policy's current entry for that address.
     #[tsify(type = "Recipient | null")]
     pub recipient: Option<Json>,
 }
 
-/// What surrounds one request.
+/// The context that an approver needs to review one request.
 #[derive(Serialize, Tsify)]
 #[serde(rename_all = "camelCase")]
 pub struct ApprovalReview {
     pub entry: InboxEntry,
-    /// Each set of votes that it needs.
+    /// Each set of votes that the request needs.
     pub quorums: Vec<ApprovalRule>,
-    /// Null for a payment.
+    /// The label of the call's session, or null for a payment.
     pub session_label: Option<String>,
     pub may_read_session: bool,
-    /// The session's last few calls before it, oldest first.
+    /// The session's last few calls before the request, oldest first.
     pub before: Vec<EarlierCall>,
-    /// The payment rule that asked. Null for a tool call, and where the policy's default asked.
+    /// The payment rule that asked for the approval. It is null for a tool call, and if the
+    /// policy's default asked.
     pub payment_rule_id: Option<String>,
-    /// Why it expired, or null if it has not.
+    /// Why the request expired, or null if it has not.
     pub expiry: Option<ExpiryCause>,
     #[tsify(type = "{ by: string; reason: string | null } | null")]
     pub withdrawal: Option<Json>,
@@ -109,7 +110,7 @@ pub struct EarlierCall {
     pub id: String,
     pub skill: String,
     pub outcome: CallOutcome,
-    /// Empty unless the caller may read the session.
+    /// Some of the call's arguments. It is empty unless the caller may read the session.
     #[tsify(type = "Record<string, unknown>")]
     pub preview: Json,
 }

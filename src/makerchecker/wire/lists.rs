@@ -9,7 +9,7 @@ use crate::json::Json;
 pub struct ApprovalPage {
     #[tsify(type = "Approval[]")]
     pub items: Vec<Json>,
-    /// Give it as `cursor` for the next page; null on the last.
+    /// Pass this as `cursor` to get the next page. It is null on the last page.
     pub next: Option<String>,
     /// How many approvals match every filter but `text`.
     pub total: u64,
@@ -49,7 +49,7 @@ pub struct CallSummary {
     pub session_id: String,
     pub agent: String,
     pub skill: String,
-    /// Null where the gate has kept no arguments.
+    /// The call's arguments, or null if the gate has kept none.
     #[tsify(type = "Record<string, unknown> | \"erased\" | null")]
     pub input: Option<Json>,
     pub outcome: CallOutcome,
@@ -70,7 +70,7 @@ pub struct CallSummary {
     /// The members of the record that hold a stand-in, and not the true value.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stand_ins: Option<Vec<RecordMember>>,
-    /// Present if the tool ran with other arguments than `input`.
+    /// This is present if the tool ran with other arguments than `input`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[tsify(type = "true")]
     pub input_differs: Option<bool>,

@@ -22,7 +22,7 @@ pub struct UserSummary {
     pub caller: bool,
     pub agents: Option<Vec<String>>,
     pub source: UserSource,
-    /// Those that are not revoked, expired ones included.
+    /// The user's keys that are not revoked, including expired ones.
     pub keys: Vec<KeySummary>,
 }
 
@@ -30,14 +30,15 @@ pub struct UserSummary {
 #[serde(rename_all = "camelCase")]
 pub struct KeySummary {
     pub key_id: String,
-    /// Null for a key from the config.
+    /// When the key was issued, or null for a key from the config.
     #[tsify(type = "string | null")]
     pub issued_at: Option<Timestamp>,
-    /// An administrator's email, or `"config"`.
+    /// The email of the administrator who issued the key, or `"config"`.
     pub issued_by: String,
     #[tsify(type = "string | null")]
     pub expires_at: Option<Timestamp>,
-    /// Left out unless it is true. It stays true if the clock is set back.
+    /// Whether the key has expired. It is left out unless it is true, and it stays true if the
+    /// clock is set back.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub expired: bool,
 }
@@ -46,17 +47,17 @@ pub struct KeySummary {
 #[serde(rename_all = "camelCase")]
 pub struct IssuedKey {
     pub key_id: String,
-    /// Shown this once. The gate keeps only its hash.
+    /// The key itself. It is shown only this once, since the gate keeps only its hash.
     pub api_key: String,
 }
 
-/// A right that is left out stays as it is.
+/// Changes to a user's rights. A right that is left out stays as it is.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize, Tsify)]
 #[serde(deny_unknown_fields)]
 pub struct UserChanges {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub admin: Option<bool>,
-    /// The only agents that the user may act as. Null lifts that bound.
+    /// The only agents that the user may act as. Null lets the user act as any agent.
     #[serde(
         default,
         deserialize_with = "given",
@@ -68,12 +69,13 @@ pub struct UserChanges {
     pub approver: Option<bool>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub auditor: Option<bool>,
-    /// May check and pay as agents. Default: true, but false for an approver who is no administrator.
+    /// Whether the user may check and pay as agents. The default is true, except for an approver
+    /// who is not an administrator.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub caller: Option<bool>,
 }
 
-/// Tells a null from a member that is missing.
+/// Reads `null` as `Some(None)`, so that it differs from a member that is missing.
 fn given<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Option<Option<Vec<String>>>, D::Error> {
@@ -84,12 +86,12 @@ fn given<'de, D: Deserializer<'de>>(
 pub struct Freeze {
     pub at: String,
     pub by: String,
-    /// Null if `redact` hid it.
+    /// Why the gate was frozen, or null if `redact` hid the reason.
     pub reason: Option<String>,
 }
 
 #[derive(Serialize, Tsify)]
 pub struct GateStatus {
-    /// Null while calls and payments are being decided.
+    /// The freeze in force, or null while calls and payments are being decided.
     pub frozen: Option<Freeze>,
 }

@@ -30,11 +30,11 @@ pub struct ProxySession {
     pub created_by_user_id: Option<String>,
     pub created_at: String,
     pub closed_at: Option<String>,
-    /// From a gate, if the session was opened with one.
+    /// The context that the session was opened with, if any. Only a gate sends it.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[tsify(type = "Record<string, unknown> | \"erased\"")]
     pub context: Option<Json>,
-    /// From a gate, if the session was opened with `sharedWith`.
+    /// The emails that the session was opened with as `sharedWith`, if any. Only a gate sends them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shared_with: Option<Vec<String>>,
 }
@@ -85,13 +85,16 @@ pub struct OpenProxySessionInput {
     pub label: String,
     #[tsify(optional)]
     pub external_ref: Option<String>,
-    /// A gate only. What rules can read as `context`; it is fixed for the session and kept off the chain.
+    /// What rules can read as `context`. It is fixed for the session and kept off the chain. Only a
+    /// gate takes it.
     #[tsify(optional, type = "Record<string, unknown>")]
     pub context: Option<Json>,
-    /// A gate only. Gives the caller's open session with this `externalRef`, if there is one.
+    /// If true, the caller's open session with this `externalRef` is returned, if there is one.
+    /// Only a gate takes it.
     #[tsify(optional)]
     pub reuse: Option<bool>,
-    /// A gate only. The emails of users who may also check, record and read in the session.
+    /// The emails of users who may also check, record and read in the session. Only a gate takes
+    /// them.
     #[tsify(optional)]
     pub shared_with: Option<Vec<String>>,
 }
@@ -99,7 +102,7 @@ pub struct OpenProxySessionInput {
 #[derive(Serialize, Tsify)]
 pub struct OpenedSession {
     pub session: ProxySession,
-    /// Given if `reuse` was asked for: whether the session was open already.
+    /// Whether the session was open already. It is present only if `reuse` was asked for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reused: Option<bool>,
 }
@@ -111,16 +114,20 @@ pub struct ProxyCheckInput {
     pub skill_ref: String,
     #[tsify(optional, type = "Record<string, unknown>")]
     pub input: Option<Json>,
-    /// For a gate: each symbolic link that a path in the input passes through, with its target.
+    /// Each symbolic link that a path in the input passes through, with its target. Only a gate
+    /// takes it.
     #[tsify(optional, type = "Record<string, string | null>")]
     pub links: Option<Json>,
-    /// For a gate: what reaches the tool beside its arguments. It is recorded, and nothing is decided by it.
+    /// What reaches the tool beside its arguments. It is recorded, but decides nothing. Only a gate
+    /// takes it.
     #[tsify(optional, type = "Record<string, unknown>")]
     pub meta: Option<Json>,
-    /// For a gate: the check is allowed only by using this approval, and never opens a request.
+    /// With this id, the check is allowed only by using that approval, and never opens a request.
+    /// Only a gate takes it.
     #[tsify(optional)]
     pub approval_id: Option<String>,
-    /// For a gate: the request that this call has waited for. If another call has used it, this one is not allowed unasked.
+    /// The id of the request for approval that this call has waited for. If another call has used
+    /// that approval, this call is not allowed without asking again. Only a gate takes it.
     #[tsify(optional)]
     pub waited_for: Option<String>,
 }
@@ -133,15 +140,17 @@ pub struct ProxyRecordInput {
     pub output: Option<Json>,
     #[tsify(optional, type = "unknown")]
     pub error: Option<Json>,
-    /// For a gate: what the user told the tool while it ran. It is kept as the call's input is.
+    /// What the user told the tool while it ran. It is kept in the same way as the call's input.
+    /// Only a gate takes it.
     #[tsify(optional, type = "unknown")]
     pub answers: Option<Json>,
-    /// For a gate: the tool ran with other arguments than were checked. It goes on the chain under any `keep`.
+    /// Whether the tool ran with other arguments than were checked. It goes on the chain under any
+    /// `keep`. Only a gate takes it.
     #[tsify(optional)]
     pub input_differs: Option<bool>,
 }
 
-/// For a gate: names the grant that is released or paused.
+/// Names the grant that a gate should release or pause.
 #[derive(Serialize, Deserialize, Tsify)]
 #[serde(deny_unknown_fields)]
 pub struct ClaimInput {
@@ -157,7 +166,8 @@ pub enum ProxyCheckResult {
         #[tsify(type = "true")]
         allowed: bool,
         check_id: String,
-        /// From a gate, for a skill with a `keep` of `hash`, so that the caller stores no such value either.
+        /// A gate sends this for a skill with a `keep` of `hash`, so that the caller does not store
+        /// those values either.
         #[serde(skip_serializing_if = "Option::is_none")]
         keep: Option<Keep>,
     },
@@ -167,10 +177,11 @@ pub enum ProxyCheckResult {
         allowed: bool,
         code: String,
         reason: String,
-        /// From a gate, with a code that is about one approval.
+        /// A gate sends the approval's id if `code` is about one approval.
         #[serde(skip_serializing_if = "Option::is_none")]
         approval_id: Option<String>,
-        /// From a gate: the first rule that denied the call, or that asks about it.
+        /// The first rule that denied the call, or that asks for its approval. Only a gate sends
+        /// it.
         #[serde(skip_serializing_if = "Option::is_none")]
         rule_id: Option<String>,
     },

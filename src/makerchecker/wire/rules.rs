@@ -30,8 +30,8 @@ pub struct Explanation {
     pub code: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
-    /// The rules that cover the skill and the role, in the order of the policy. Empty if a grant or a
-    /// limit denies the call first.
+    /// The rules that cover the skill and the role, in the order of the policy. The list is empty
+    /// if a grant or a limit denies the call first.
     pub rules: Vec<RuleExplanation>,
 }
 
@@ -48,11 +48,11 @@ pub struct RuleExplanation {
 #[derive(Serialize, Tsify)]
 pub struct RuleCount {
     pub id: String,
-    /// The calls that it was the first to deny.
+    /// How many calls this rule was the first to deny.
     pub denied: u64,
-    /// The requests for approval that it opened, alone or with other rules.
+    /// How many requests for approval this rule opened, alone or with other rules.
     pub asked: u64,
-    /// The calls on which it only observed, and would have taken effect.
+    /// How many calls this rule only observed, and would otherwise have taken effect on.
     pub observed: u64,
 }
 
@@ -60,11 +60,12 @@ pub struct RuleCount {
 #[serde(rename_all = "camelCase")]
 pub struct RuleTotalUsage {
     pub rule_id: String,
-    /// The value of `per` as a JSON list of strings, cut to 300 characters. Null if it is erased or was not kept.
+    /// The value of `per` as a JSON list of strings, cut to 300 characters. It is null if it is
+    /// erased or was not kept.
     pub per: Option<String>,
     #[tsify(type = "RuleTotal[\"window\"]")]
     pub window: Json,
-    /// An exact decimal.
+    /// How much of the total is used, as an exact decimal.
     pub used: String,
     pub max: f64,
     /// This and `callId` name the latest call that added to the total.

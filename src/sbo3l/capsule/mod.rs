@@ -16,7 +16,7 @@ use crate::json::Value;
 pub const SCHEMA_V1: &str = "sbo3l.passport_capsule.v1";
 pub const SCHEMA_V2: &str = "sbo3l.passport_capsule.v2";
 
-/// Anyone can change these without breaking a signature.
+/// The fields that anyone can change without breaking a signature.
 const UNSIGNED_FIELDS: [&str; 17] = [
     "generated_at",
     "agent.ens_name",
@@ -68,11 +68,12 @@ pub struct CapsuleChecks {
 #[derive(Serialize, Tsify)]
 #[serde(rename_all = "camelCase")]
 pub struct CapsuleReport {
-    /// No check failed.
+    /// True if no check failed. A check may still have been skipped.
     pub ok: bool,
-    /// Every check passed, under keys that the caller gave.
+    /// True if every check passed, under keys that the caller gave.
     pub fully_ok: bool,
-    /// The receipt was checked under the caller's key, not one that the capsule carries.
+    /// True if the receipt was checked under the caller's key, and not one that the capsule
+    /// carries.
     pub pinned: bool,
     pub audit_pinned: bool,
     pub key_fingerprint: Option<String>,
@@ -83,7 +84,7 @@ pub struct CapsuleReport {
 pub struct CapsuleTrust<'a> {
     pub receipt_key: Option<PublicKey>,
     pub audit_key: Option<PublicKey>,
-    /// Missing, or a policy to use in place of the embedded one.
+    /// A policy to use in place of the embedded one, or a missing value.
     pub policy: Value<'a>,
 }
 
@@ -116,7 +117,7 @@ fn require(holds: bool, code: &str, reason: &str) -> PassOrStop {
     }
 }
 
-/// An outer field that is there must say what the signed data says.
+/// Requires that the outer field at `path`, if it is present, equals the signed value.
 fn agrees(capsule: Value, path: &str, signed: Value, code: &str) -> PassOrStop {
     let outer = capsule.at(path);
     require(
@@ -305,7 +306,7 @@ fn check_receipt(capsule: Value, key: &PublicKey) -> PassOrStop {
         receipt.get("deny_code"),
         "deny_code_mismatch",
     )?;
-    // Most receipts sign neither; where one does, the outer claim must agree.
+    // Most receipts sign neither of these fields. If one does, the outer field must agree with it.
     [
         ("policy.policy_version", "policy_version"),
         ("execution.execution_ref", "execution_ref"),

@@ -116,7 +116,8 @@ impl PaymentCall<'_> {
         }
         let now = self.tool.host.now();
         let issued_at = parse_rfc3339(&receipt.get("issued_at").text()).unwrap_or(0);
-        // An allow that this tool cannot call its own may have been sent as soon as it was issued.
+        // If another process may have had this allow, it may have been sent as soon as it was
+        // issued, so the resend window counts from then.
         let counts_from_issue = before.is_key_chosen
             || before.begun_at - issued_at > RESEND_WINDOW_MS
             || now - issued_at > OLDEST_ALLOW_MS;

@@ -26,7 +26,8 @@ aprp_json is a JSON object, as text, with exactly these fields:
 
 Example: {"agent_id":"research-agent-01","task_id":"task-1","intent":"purchase_api_call","amount":{"value":"0.05","currency":"USD"},"token":"USDC","destination":{"type":"x402_endpoint","url":"https://api.example.com/v1/search","method":"POST","expected_recipient":"0x1111111111111111111111111111111111111111"},"payment_protocol":"x402","chain":"base","provider_url":"https://api.example.com","expiry":"2099-01-01T00:00:00Z","nonce":"01JB8Z5Q4W7N3XK6M2R9TVD0HC","risk_class":"low"}"#;
 
-/// Without an executor of its own, the tool cannot know whether its server has one.
+/// Returns the tool's description. A tool with no executor cannot know whether its server has one,
+/// so its description covers both cases.
 pub fn description(has_executor: bool) -> String {
     format!(
         "Ask the payment policy to pay. {} {HOW}",

@@ -75,20 +75,21 @@ impl ErrorEnvelope {
         }
     }
 
-    /// Whether the payment may have been decided or made, for all that this error says.
+    /// Returns whether the payment may have been decided or made in spite of this error.
     pub fn leaves_outcome_unknown(&self) -> bool {
         match (self.error.as_str(), self.status) {
             (IN_FLIGHT | TriggerFailure::OUTCOME_UNKNOWN, _) => true,
             ("invalid_option" | "invalid_argument" | "input_too_large", None)
             | (_, Some(400..500)) => false,
-            // Also a code that only the user's own client knows, such as ECONNRESET.
+            // This also covers a code that only the user's own client knows, such as ECONNRESET.
             _ => !self.is_verdict(),
         }
     }
 
-    /// Whether the server looked at the request itself, and so would have replayed an earlier answer.
-    /// `audit.write_failed` is not one: a store that fails may hold the payment all the same.
-    /// Nor is a policy's 409, with which a frozen gate holds back an allow that it has given.
+    /// Returns whether the server judged the request itself, and so would have replayed an earlier
+    /// answer. `audit.write_failed` is not a verdict, since a store that fails may hold the payment
+    /// all the same. Nor is a policy's 409, with which a frozen gate holds back an allow that it
+    /// has given.
     pub fn is_verdict(&self) -> bool {
         [
             "schema.",

@@ -9,7 +9,8 @@ pub fn unreadable_input(detail: &str) -> Json {
     object! { "error": "input is not valid JSON", "detail": detail }
 }
 
-/// The request, from its text or from `{ aprp_json }`. The error is an envelope.
+/// Reads the request from its own text or from `{ aprp_json }`. The error is the envelope to answer
+/// the model with.
 pub fn read_input(input: &str) -> Result<Document<'static>, Json> {
     let parse = |text: &str| {
         if text.len() > PAYMENT_REQUEST_BYTES {

@@ -1,4 +1,4 @@
-//! The payment tool: a request in, an envelope out, and never an exception at a model.
+//! The payment tool. It takes a request and returns an envelope, and never throws at a model.
 
 mod call;
 mod description;
@@ -26,17 +26,18 @@ use crate::http::DEFAULT_TIMEOUT_MS;
 use crate::json::{Json, Value, to_json};
 use crate::keeperhub::{Executor, Stage, UnfinishedPayment};
 
-/// How long a call keeps repeats of its request out, should its task never end.
+/// How long a call blocks repeats of its request if its task never ends.
 const BUSY_MS: Millis = 5 * 60_000;
 
-/// The way to whoever decides: a daemon or a gate.
+/// Submits requests to whoever decides them: a daemon or a gate.
 pub trait Submitter {
     fn submit(
         &self,
         request: &str,
         idempotency_key: &str,
     ) -> LocalFuture<'static, Result<DecidedAnswer, SubmitFailure>>;
-    /// The key that the user's option gives for this request, if there is such an option.
+    /// Resolves to the key that the user's `idempotencyKey` option returns for this request, or to
+    /// `None` if there is no such option or it returns no key.
     fn chosen_key(&self, request: &str) -> LocalFuture<'static, Result<Option<String>>>;
 }
 
@@ -57,7 +58,8 @@ pub struct PaymentTool {
 }
 
 impl PaymentTool {
-    /// An executor needs a key, since it must verify a receipt before acting on it.
+    /// `verifier` pairs the executor with a key, since an executor must verify a receipt before
+    /// acting on it.
     pub fn new(
         host: Rc<dyn Host>,
         workflow_id: String,
@@ -79,8 +81,9 @@ impl PaymentTool {
         description::description(self.executor.is_some())
     }
 
-    /// `abort` tells that the caller has gone. It stops a payment that has not begun. One that has
-    /// begun goes on, since cutting it short would leave its outcome unknown.
+    /// Runs one call, and returns its envelope. `abort` signals that the caller has gone, and stops
+    /// a payment that has not begun. One that has begun goes on, since cutting it short would leave
+    /// its outcome unknown.
     pub async fn call(
         &self,
         submitter: &dyn Submitter,

@@ -12,28 +12,30 @@ use crate::error::{Error, ErrorCode, Result};
 use crate::host::{Abort, Millis};
 use crate::keeperhub::{EqualPayment, HeldBy, PAYMENT_PENDING, Stage, UnfinishedPayment};
 
-/// Forgetting a payment could let it be made twice, so past this the tool begins no new one.
+/// The most payments that a tool remembers. At this limit it begins no new one, since forgetting a
+/// payment could let it be made twice.
 const MOST_PAYMENTS: usize = 10_000;
 
 #[derive(Clone)]
 pub struct OpenPayment {
     pub unfinished: UnfinishedPayment,
-    /// What equal payments share. Nothing for a request that lacks the fields.
+    /// The hash that equal payments share, or `None` for a request that lacks the fields for it.
     pub identity: Option<String>,
-    /// Empty until the first submission. Under this key the server repeats its answer.
+    /// The key under which the server repeats its answer. It is empty until the first submission.
     pub idempotency_key: String,
-    /// The user's own key may be known to other processes too.
+    /// Whether the user chose the key, in which case other processes may know it too.
     pub is_key_chosen: bool,
     pub begun_at: Millis,
-    /// A call is working on it. This is a time, since a Worker can cancel a task without a word.
+    /// Until when a call is taken to be working on the payment. It is a time and not a flag, since
+    /// a Worker can cancel a task without warning.
     pub busy_until: Option<Millis>,
-    /// The signal of that call's caller.
+    /// The abort signal of the call that is working on the payment.
     pub abort: Option<Rc<dyn Abort>>,
-    /// This tool has posted it to KeeperHub, and the workflow may have started.
+    /// Whether this tool has posted the payment to KeeperHub, and the workflow may have started.
     pub may_have_run: bool,
-    /// Known once this tool's trigger has succeeded.
+    /// The execution's reference, once this tool's trigger has succeeded.
     pub execution_ref: Option<String>,
-    /// A submission went unanswered, so the server may still act on it at any time.
+    /// Whether a submission went unanswered, so that the server may still act on it at any time.
     pub has_lost_submission: bool,
 }
 
@@ -42,7 +44,8 @@ impl OpenPayment {
         self.busy_until.is_some_and(|until| now < until)
     }
 
-    /// Whether the server knows all that this tool knows, and so can judge an equal payment itself.
+    /// Returns whether the server knows all that this tool knows, and so can judge an equal payment
+    /// itself.
     fn is_left_to_server(&self, tool_executes: bool) -> bool {
         let is_going_well = self.unfinished.stage == Stage::FirstAttempt
             && !self.has_lost_submission
@@ -58,13 +61,13 @@ impl OpenPayment {
 pub enum NextMove {
     Begin,
     Repeat(Box<OpenPayment>),
-    /// Until the first attempt of this request, or of an equal one, has ended.
+    /// The call waits until the first attempt of this request, or of an equal one, has ended.
     Wait {
         until: Millis,
     },
 }
 
-/// In the order in which they began.
+/// The tool's open payments, in the order in which they began.
 #[derive(Default)]
 pub struct OpenPayments(Vec<OpenPayment>);
 
@@ -82,8 +85,8 @@ impl OpenPayments {
         tool_executes: bool,
         now: Millis,
     ) -> Result<NextMove, ErrorEnvelope> {
-        // A repeat may never have been decided, so it too stays behind an equal payment. Only an earlier one
-        // holds it, or two of them would hold each other for good.
+        // A repeat may never have been decided, so an equal payment holds it back too. Only an
+        // earlier payment can do so, or two of them would hold each other back for good.
         let mut earlier = self
             .0
             .iter()

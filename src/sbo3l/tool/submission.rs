@@ -9,12 +9,13 @@ pub struct ToolSubmission<'a> {
     pub call: &'a PaymentCall<'a>,
     pub submitter: &'a dyn Submitter,
     pub key: &'a str,
-    /// How an earlier attempt of this call failed, which may have been decided.
+    /// The error of an earlier attempt of this call, which the server may have decided all the
+    /// same.
     pub lost: Option<ErrorEnvelope>,
 }
 
 impl Pursuer for ToolSubmission<'_> {
-    /// Any of the three decisions, since each is an answer for the model.
+    /// Any of the three decisions counts as a grant, since each is an answer for the model.
     type Grant = DecidedAnswer;
     type Error = ErrorEnvelope;
 
@@ -37,7 +38,8 @@ impl Pursuer for ToolSubmission<'_> {
             self.lost = Some(error.clone());
             return Ok(Answer::Lost(error));
         }
-        // A 401 or a 429 now says nothing about the attempt that was lost.
+        // A 401 or a 429 on the repeat says nothing about the lost attempt, so that attempt's error
+        // is returned instead.
         let says_nothing = !error.is_verdict() && !error.leaves_outcome_unknown();
         Err(self.lost.take().filter(|_| says_nothing).unwrap_or(error))
     }

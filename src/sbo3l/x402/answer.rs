@@ -11,17 +11,18 @@ use crate::sbo3l::wire::Decision;
 pub const NEEDS_APPROVAL: &str = "this payment needs a person's approval";
 const DENIED: &str = "the payment policy denies this payment";
 
-/// Each answer but an allow has the error that the caller gets if the fetch ends on it.
+/// The result of one submission. Every variant but `Allow` holds the error that the caller gets if
+/// the fetch ends there.
 pub enum Heard {
-    /// It may be signed.
+    /// The payment may be signed.
     Allow,
     Pending {
         approval_id: String,
         denial: PaymentError,
     },
-    /// By the policy, a budget, a freeze or a person.
+    /// The policy, a budget, a freeze or a person denied the payment.
     Denied(PaymentError),
-    /// It has an allow, which a freeze or the policy holds back for now.
+    /// The payment has an allow, which a freeze or the policy is holding back.
     HeldBack(PaymentError),
     /// This request will never be decided, or not again. A new one may be.
     Spent(PaymentError),
@@ -32,7 +33,7 @@ pub enum Heard {
 }
 
 impl Heard {
-    /// Fails for a decision that must not be acted on.
+    /// Classifies the result of a submission. Fails for a decision that must not be acted on.
     pub fn of(submitted: Result<DecidedAnswer, PaymentError>) -> Result<Self> {
         submitted.map_or_else(
             |error| Ok(Self::of_error(error)),
@@ -68,7 +69,7 @@ impl Heard {
         })
     }
 
-    /// For a request that needs a person.
+    /// Classifies a request that needs a person, by the status of its approval.
     fn of_approval(approval: &ApprovalNews, rule: Value) -> Self {
         let required = || denial("approval_required", NEEDS_APPROVAL, approval, rule);
         match (approval.status.as_deref(), &approval.id) {
@@ -85,14 +86,14 @@ impl Heard {
                 ))
             }
             (Some("withdrawn"), _) => Self::Denied(withdrawn(approval, rule)),
-            // An equal payment got there first.
+            // An equal payment used the approval first.
             (Some("used"), _) => Self::Spent(required()),
             (None | Some("pending"), Some(id)) => Self::Pending {
                 approval_id: id.clone(),
                 denial: required(),
             },
             (Some(_), _) => Self::Denied(expired(approval, rule)),
-            // A daemon asks nobody.
+            // A daemon opens no approval, so there is nothing to wait for.
             (None, None) => Self::Denied(required()),
         }
     }

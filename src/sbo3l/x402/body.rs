@@ -1,16 +1,18 @@
-//! Reads a request's body in flat memory, into what tells it from another.
+//! Reads a request's body in constant memory, and keeps what distinguishes it from other bodies.
 
 use sha2::{Digest, Sha256};
 
 use crate::crypto::hex;
 
 const START_BYTES: usize = 4_096;
-/// RFC 2046 allows no longer one.
+/// The longest boundary that RFC 2046 allows.
 const BOUNDARY_BYTES: usize = 70;
-/// `fetch` gives a form a new random boundary each time, so an equal form would otherwise never be equal.
+/// The word that replaces a form's boundary. `fetch` gives a form a new random boundary each time,
+/// so equal forms would otherwise never have equal bodies.
 const BOUNDARY_STAND_IN: &str = "BOUNDARY";
 
-/// In a multipart body and its type, the boundary is replaced by a fixed word.
+/// A summary of a request's body. In a multipart body and its content type, the boundary is
+/// replaced by a fixed word.
 #[derive(Clone, Default)]
 pub struct Body {
     pub content_type: String,
@@ -26,12 +28,12 @@ pub struct BodyReader {
     body: Body,
     content: Sha256,
     layout: Sha256,
-    /// Two hyphens and the boundary, which part a form's fields where they begin a line.
+    /// Two hyphens and the boundary, which separate a form's fields where they begin a line.
     delimiter: Option<Vec<u8>>,
-    /// Replaces the body's type once a delimiter has been found.
+    /// The content type with the fixed word, which replaces the body's once a delimiter is found.
     form_type: Option<String>,
     is_inside_line: bool,
-    /// The end of what has come, which may be the start of a boundary.
+    /// The last bytes that have arrived, held back because they may be the start of a boundary.
     unread: Vec<u8>,
 }
 
@@ -86,7 +88,8 @@ impl BodyReader {
         }
     }
 
-    /// Inside a line it is part of a field's value, which an approver must see and an approval must cover.
+    /// Replaces a delimiter that begins a line. One inside a line is kept, since it is part of a
+    /// field's value, which an approver must see and an approval must cover.
     fn take_delimiter(&mut self, delimiter: &[u8]) {
         if self.is_inside_line {
             return self.take(delimiter);

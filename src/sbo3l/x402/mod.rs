@@ -54,7 +54,7 @@ pub struct Allow(UnusedOrder);
 
 /// An order that may have an allow, under which nothing has been signed.
 struct UnusedOrder {
-    /// The same for equal payments.
+    /// A text that equal payments share.
     identity: String,
     order: Order,
 }
@@ -62,8 +62,9 @@ struct UnusedOrder {
 pub struct Authorizer {
     terms: Terms,
     announcements: Rc<Announcements>,
-    /// Oldest first. Only this process can know that an answer never came or that the wallet did not sign, and a
-    /// receipt cannot be released. A payment takes its order out of here, so two can never share one allow.
+    /// The unused orders, oldest first. They are kept here because only this process can know that
+    /// an answer never came or that the wallet did not sign, and a receipt cannot be released. A
+    /// payment takes its order out of here, so two payments can never share one allow.
     unused: RefCell<VecDeque<UnusedOrder>>,
 }
 
@@ -76,10 +77,12 @@ impl Authorizer {
         }
     }
 
-    /// The places of the offers that the x402 client may choose from. If there is none, the error says what is
-    /// wrong with the first. `demand` is an `X402Demand` of `lib/sbo3l/x402.ts`.
+    /// Returns the indexes of the offers that the x402 client may choose from. If there are none,
+    /// the error says what is wrong with the first offer. `demand` is an `X402Demand` of
+    /// `lib/sbo3l/x402.ts`.
     pub fn governable(&self, demand: Value) -> Result<Vec<u32>> {
-        // The policy would judge one host, and another would have named the price and the recipient.
+        // After a redirect, the policy would judge one host while another named the price and the
+        // recipient.
         if let Some(url) = demand.get("redirectedTo").as_str() {
             let url = Url::parse(&url).map_or("another URL".into(), |url| bare_url(&url));
             let url = crate::error::excerpt(&url, 300);
@@ -111,7 +114,8 @@ impl Authorizer {
         Ok(places)
     }
 
-    /// For an allow under which no signature was sent. The next equal payment recovers it, and is not charged.
+    /// Keeps an allow under which no signature was sent. The next equal payment recovers it, and is
+    /// not charged again.
     pub fn keep_unused(&self, allow: Allow) {
         self.keep(allow.0);
     }

@@ -1,4 +1,4 @@
-//! Stating what an x402 client is about to sign as a payment request.
+//! Turns the offer that an x402 client is about to sign into a payment request.
 
 use super::purchase::{Purchase, bare_url};
 use crate::error::{Error, ErrorCode, Result, excerpt};
@@ -9,8 +9,8 @@ use crate::sbo3l::aprp::is_address;
 /// All of `STABLECOINS` count in millionths of a dollar.
 const DECIMALS: usize = 6;
 
-/// A line has the CAIP-2 id, the policy's name for that chain, the token and its contract. Version 1 of
-/// x402 knows a chain by the same name.
+/// The stablecoins that can be paid in. Each line has the chain's CAIP-2 id, the policy's name for
+/// that chain, the token and its contract. Version 1 of x402 uses the same names for chains.
 const STABLECOINS: &str = "\
 eip155:8453 base USDC 0x833589fcd6edb6e08f4c7c32d4f71b54bda02913
 eip155:84532 base-sepolia USDC 0x036cbd53842c5426634e7929541ec2318f3dcf7e
@@ -35,7 +35,7 @@ fn refuse(value: Value, problem: &str) -> Error {
     not_signed(&format!("{} {problem}", excerpt(value.raw(), 300)))
 }
 
-/// The chain's name and the token's.
+/// Returns the names of the chain and the token, or `None` if the asset is not in `STABLECOINS`.
 fn stablecoin(network: &str, asset: &str) -> Option<(&'static str, &'static str)> {
     STABLECOINS.split('\n').find_map(|line| {
         let mut words = line.split(' ');
@@ -47,7 +47,8 @@ fn stablecoin(network: &str, asset: &str) -> Option<(&'static str, &'static str)
     })
 }
 
-/// Only decimal digits count, although the signer would also take `0x10`, `true` or a list.
+/// Converts an amount in a token's smallest units to dollars. Returns `None` for anything but
+/// decimal digits, although the signer would also take `0x10`, `true` or a list.
 fn dollars(units: &str) -> Option<String> {
     if units.is_empty() || !units.bytes().all(|byte| byte.is_ascii_digit()) {
         return None;
@@ -70,7 +71,7 @@ pub struct Offer {
 }
 
 impl Offer {
-    /// `version` is the protocol's, and `requirement` one of the demand's `accepts`.
+    /// Reads one of a demand's `accepts`. `version` is the version of the x402 protocol.
     pub fn read(version: Value, requirement: Value, max_validity_seconds: u32) -> Result<Self> {
         // Other schemes and methods also sign deposits or allowances, which can exceed the amount.
         let scheme = requirement.get("scheme");
@@ -123,7 +124,7 @@ impl Offer {
         })
     }
 
-    /// The request without its nonce and expiry.
+    /// Returns the payment request without its nonce and expiry.
     pub fn request_fields(&self, purchase: &Purchase, agent_id: &str, task_id: &str) -> Json {
         object! {
             "agent_id": agent_id, "task_id": task_id, "intent": "purchase_api_call",
@@ -138,7 +139,8 @@ impl Offer {
     }
 }
 
-/// The signer adds this to the time, so the text "60" would give a signature for thousands of years.
+/// Requires `maxTimeoutSeconds` to be a whole number from 1 to `most`. The signer adds it to the
+/// current time with `+`, so the string "60" would make a signature valid for thousands of years.
 fn check_validity(seconds: Value, most: u32) -> Result<()> {
     match seconds
         .as_f64()

@@ -16,9 +16,10 @@ use crate::object;
 
 const URL_BYTES: usize = 2_048;
 const CONTENT_TYPE_CHARS: usize = 200;
-/// In base64 this stays under the 8 KiB that common proxies allow a header.
+/// The limit on a description. In base64 it stays under the 8 KiB that common proxies allow for a
+/// header.
 const DESCRIPTION_BYTES: usize = 5_400;
-/// How the names of parameters end whose values even an approver does not see.
+/// A query parameter whose name ends in one of these has its value hidden, even from approvers.
 const SECRET_NAMES: [&str; 13] = [
     "key",
     "token",
@@ -35,7 +36,7 @@ const SECRET_NAMES: [&str; 13] = [
     "appid",
 ];
 
-/// The URL without credentials, query or fragment.
+/// Returns the URL without credentials, query or fragment.
 pub fn bare_url(url: &Url) -> String {
     [&url.origin().ascii_serialization(), url.path()].concat()
 }
@@ -70,7 +71,8 @@ impl Purchase {
         }
     }
 
-    /// The same for two requests that one approval covers. It has no salt, so it must stay off the chain.
+    /// Returns a hash that is the same for two requests that one approval covers. It has no salt,
+    /// so it must stay off the chain.
     pub fn identity(&self) -> String {
         let url = &self.url[..Position::AfterQuery];
         let body = &self.body;
@@ -89,7 +91,8 @@ impl Purchase {
         )
     }
 
-    /// Nothing if the payment request says it all.
+    /// Describes the purchase for approvers. Returns `None` if it has no query and no body, since
+    /// the payment request then says everything.
     pub fn describe(&self, host: &dyn Host) -> Result<Option<Description>> {
         if self.url.query().is_none() && self.body.bytes == 0 {
             return Ok(None);
@@ -150,7 +153,7 @@ impl Description {
         Base64UrlUnpadded::encode_string(self.0.as_str().as_bytes())
     }
 
-    /// Nothing unless it is the description whose hash `request` holds.
+    /// Returns `None` unless the header holds the description whose hash is in `request`.
     pub fn from_header(header: &str, request: Value) -> Option<Self> {
         let bytes = (header.len() <= 2 * DESCRIPTION_BYTES)
             .then(|| Base64UrlUnpadded::decode_vec(header))?;
@@ -164,7 +167,8 @@ impl Description {
             .then_some(Self(text))
     }
 
-    /// The request's `x402_payload`, the one member that the daemon's format has for such a hash.
+    /// Returns the request's `x402_payload`, which is the only member of the daemon's format that
+    /// has a place for the description's hash.
     pub fn payload(&self, request: Value, expiry: &str) -> Json {
         object! {
             "version": 1, "challenge_url": request.at("destination.url"), "method": request.at("destination.method"),
@@ -175,7 +179,7 @@ impl Description {
     }
 }
 
-/// A payment request as an approver sees it. Without a purchase, that is `request` itself.
+/// Returns a payment request as an approver sees it. Without a purchase, that is `request` itself.
 pub fn with_purchase(request: Value, purchase: Value) -> Json {
     if !purchase.is_object() {
         return to_json(&request);

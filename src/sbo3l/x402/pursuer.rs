@@ -30,7 +30,7 @@ pub struct X402Pursuer<'a> {
 
 impl X402Pursuer<'_> {
     async fn submit(&mut self) -> Result<Heard> {
-        // It is asked for first, so that a vote during the submission is not missed.
+        // Listening starts before the submission, so that a vote during it is not missed.
         self.approval_changed = self.client.transport.approval_changed();
         self.order.was_sent = true;
         let attempt = PaymentAttempt {
@@ -56,7 +56,8 @@ impl X402Pursuer<'_> {
     }
 }
 
-/// A timeout has used up the caller's time, and a 429 has asked for a longer pause.
+/// Returns false after a timeout, which has used up the caller's time, and after a 429, which asks
+/// for a longer pause.
 fn is_worth_repeating(outage: &PaymentError) -> bool {
     match outage {
         PaymentError::Transport { message, .. } => message != TIMEOUT_MESSAGE,
@@ -131,7 +132,8 @@ impl Pursuer for X402Pursuer<'_> {
             .await
     }
 
-    /// A payer may not be able to read approvals, so it asks by repeating its request, which writes no event.
+    /// Pauses before the next attempt. A payer may not be able to read approvals, so it polls by
+    /// repeating its request, which writes no event.
     async fn wait(&mut self, approval_id: &str) -> Result<bool> {
         self.waiting_for = Some(approval_id.into());
         let pause = self
