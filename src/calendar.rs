@@ -16,7 +16,8 @@ fn civil(at: Millis) -> OffsetDateTime {
     OffsetDateTime::from_unix_timestamp(at.div_euclid(1000)).unwrap_or(OffsetDateTime::UNIX_EPOCH)
 }
 
-/// The form of `Date.prototype.toISOString`. Every event needs one, so it avoids `format!`.
+/// Formats a time as `Date.prototype.toISOString` does. Every event needs one, so this avoids
+/// `format!`.
 pub fn iso(at: Millis) -> String {
     let time = civil(at);
     let (year, month, day) = time.to_calendar_date();

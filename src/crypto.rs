@@ -16,7 +16,7 @@ pub fn sha256_hex(text: &str) -> String {
     hex(&sha256(text.as_bytes()))
 }
 
-/// Of the parts, one after another.
+/// Returns the HMAC of the parts, joined with no separator.
 pub fn hmac_sha256(key: &[u8], parts: &[&str]) -> [u8; 32] {
     // HMAC takes a key of any length, so this cannot fail.
     let Ok(mut mac) = Hmac::<Sha256>::new_from_slice(key) else {
@@ -41,7 +41,8 @@ pub fn is_lower_hex(text: &str, digits: usize) -> bool {
             .all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
 }
 
-/// The DER in a PEM that OpenSSL would read. It allows more white space than the PEM crates do.
+/// Returns the DER in a PEM that OpenSSL would read. OpenSSL allows more white space than the PEM
+/// crates do.
 fn openssl_der(text: &str, label: &str) -> Option<Vec<u8>> {
     let begin = format!("-----BEGIN {label}-----");
     let end = format!("-----END {label}-----");
@@ -63,7 +64,8 @@ fn openssl_der(text: &str, label: &str) -> Option<Vec<u8>> {
     }
 }
 
-/// The DER in a PEM as a user pastes it: a secret store may have turned its line breaks into `\n`, spaces or nothing.
+/// Returns the DER in a PEM as a user pastes it. A secret store may have turned its line breaks
+/// into `\n`, spaces or nothing.
 fn pasted_der(text: &str, label: &str) -> Option<Vec<u8>> {
     let (_, rest) = text.split_once(&format!("-----BEGIN {label}-----"))?;
     let mut pieces = rest
@@ -76,7 +78,8 @@ fn pasted_der(text: &str, label: &str) -> Option<Vec<u8>> {
     Base64::decode_vec(&base64).ok()
 }
 
-/// Without the byte order mark and the white space that an editor or an environment variable may add.
+/// Removes the byte order mark and the white space that an editor or an environment variable may
+/// add.
 fn trimmed(text: &str) -> &str {
     text.trim_start_matches('\u{feff}').trim_ascii()
 }
@@ -104,12 +107,12 @@ impl PublicKey {
             .map(|key| Self(key.0))
     }
 
-    /// For a key inside evidence, which is read just as strictly as the official verifier reads it.
+    /// Reads a key from inside evidence, just as strictly as the official verifier does.
     pub fn from_pem(text: &str) -> Option<Self> {
         Self::from_der(&openssl_der(text, "PUBLIC KEY")?)
     }
 
-    /// For a key that a user gives, as SPKI PEM or 64 hex digits.
+    /// Reads a key that a user gives, as SPKI PEM or 64 hex digits.
     pub fn parse(text: &str) -> Option<Self> {
         // A bundle has a PEM inside it, and would vouch for itself.
         if trimmed(text).starts_with('{') {
@@ -128,7 +131,7 @@ impl PublicKey {
         hex(&self.0)
     }
 
-    /// The SHA-256 of the SPKI DER bytes, as the official verifier prints it.
+    /// Returns the SHA-256 of the SPKI DER bytes, as the official verifier prints it.
     pub fn fingerprint(&self) -> String {
         PublicKeyBytes(self.0)
             .to_public_key_der()
@@ -136,7 +139,8 @@ impl PublicKey {
             .unwrap_or_default()
     }
 
-    /// Strict, so a key of small order, under which anything verifies, is refused.
+    /// Checks a signature strictly, so a key of small order, under which anything verifies, is
+    /// refused.
     pub fn verifies(&self, message: &str, signature: &[u8]) -> bool {
         let (Ok(key), Ok(signature)) = (
             VerifyingKey::from_bytes(&self.0),
@@ -152,7 +156,7 @@ impl PublicKey {
     }
 }
 
-/// Has no `Debug` and no `Serialize`, so that it cannot reach a log.
+/// A signing key. It has no `Debug` and no `Serialize`, so that it cannot reach a log.
 pub struct SecretKey(Box<SigningKey>);
 
 impl SecretKey {
@@ -180,12 +184,13 @@ impl SecretKey {
     }
 }
 
-/// Follows from a [`SecretKey`], and gives that key away no more than its hash does.
+/// A key derived from a [`SecretKey`]. It reveals no more of that key than a hash does.
 #[derive(Clone, Copy)]
 pub struct SealKey([u8; 32]);
 
 impl SealKey {
-    /// An HMAC-SHA-256 that only a holder of this key can make or check. Far cheaper than a signature.
+    /// Returns an HMAC-SHA-256 that only a holder of this key can make or check. It is far cheaper
+    /// than a signature.
     pub fn seal(&self, message: &str) -> String {
         hex(&hmac_sha256(&self.0, &[message]))
     }

@@ -31,7 +31,8 @@ impl Decimal {
         Self::parse(&Number(number).to_string())
     }
 
-    /// The nearest double. It goes through text, because `BigDecimal`'s own conversion drops digits first.
+    /// Returns the nearest double. It goes through text, because `BigDecimal`'s own conversion
+    /// drops digits first.
     pub fn to_f64(&self) -> f64 {
         self.0.to_plain_string().parse().unwrap_or(f64::INFINITY)
     }
@@ -40,7 +41,7 @@ impl Decimal {
         Self(&self.0 + &other.0)
     }
 
-    /// Never less than zero.
+    /// Subtracts `other`, and returns zero if the result would be negative.
     pub fn minus(&self, other: &Self) -> Self {
         Self((&self.0 - &other.0).max(BigDecimal::zero()))
     }
@@ -50,14 +51,14 @@ impl Decimal {
     }
 }
 
-/// With no exponent, and no zeros at the end of a fraction.
+/// Prints the number with no exponent, and no zeros at the end of a fraction.
 impl Display for Decimal {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         self.0.normalized().write_plain_string(f)
     }
 }
 
-/// As a string, since a JSON number would be rounded.
+/// A decimal is written as a string, since a JSON number would be rounded.
 impl Serialize for Decimal {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(&self.to_string())

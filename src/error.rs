@@ -49,7 +49,8 @@ pub enum ErrorCode {
     UnsupportedAgent,
 }
 
-/// The policy's no to a call. A gate has a type for its codes, while a client takes any that a server sends.
+/// The policy's refusal of a call. A gate has a type for its codes, while a client takes any that a
+/// server sends.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Denial<Code = String> {
     pub code: Code,
@@ -90,7 +91,7 @@ pub struct ErrorResponse {
     pub retry_after_ms: Option<u32>,
 }
 
-/// It is boxed, so that a `Result` is small on the paths that succeed.
+/// Any error of the core. It is boxed, so that a `Result` is small on the paths that succeed.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error(transparent)]
 pub struct Error(pub Box<ErrorKind>);
@@ -125,12 +126,12 @@ impl Error {
         .into()
     }
 
-    /// A mistake in `what`, at the place that `invalid` names.
+    /// Reports a mistake in `what`, at the place that `invalid` names.
     pub fn invalid(code: ErrorCode, what: &str, invalid: &Invalid) -> Self {
         Self::new(code, format!("invalid {what} at {invalid}")).about(invalid)
     }
 
-    /// A valid policy that its gate or server cannot be brought to.
+    /// Reports a policy that is valid, but that its gate or server cannot apply.
     pub fn not_enforceable(invalid: &Invalid) -> Self {
         Self::new(
             ErrorCode::PolicyNotEnforceable,
@@ -149,7 +150,7 @@ impl Error {
             .with_details(details.finish())
     }
 
-    /// `option` is its keys, joined by dots.
+    /// Reports a mistake in an option. `option` is its path, with the keys joined by dots.
     pub fn invalid_option(option: &str, problem: &str) -> Self {
         let path = option.split('.').fold(Path::root(), Path::then);
         Self::invalid(
@@ -159,7 +160,7 @@ impl Error {
         )
     }
 
-    /// Adds the cause, and its message to ours.
+    /// Records the cause, and appends its message to this error's.
     pub fn caused_by(self, cause: Self) -> Self {
         self.amend(|fault| {
             fault.message = format!("{}: {cause}", fault.message);
@@ -190,7 +191,7 @@ impl Error {
         }
     }
 
-    /// The HTTP status, also of an error that a user's own client threw.
+    /// Returns the HTTP status, even for an error that a user's own client threw.
     pub fn status(&self) -> Option<u16> {
         match &*self.0 {
             ErrorKind::Api(refusal) => Some(refusal.status),
@@ -208,7 +209,7 @@ impl Error {
     }
 }
 
-/// The first `max` characters, for quoting someone else's text in a message.
+/// Returns the first `max` characters, for quoting someone else's text in a message.
 pub fn excerpt(text: &str, max: usize) -> &str {
     text.char_indices()
         .nth(max)

@@ -55,7 +55,7 @@ impl EvidenceVerifier {
         }
     }
 
-    /// Gives false once no further byte can change the verdict.
+    /// Reads the next chunk. Returns false once no further byte can change the verdict.
     pub fn push(&mut self, chunk: &[u8]) -> bool {
         let readable = self.bundle.push(chunk);
         self.whole.take_if(|whole| {
@@ -112,7 +112,7 @@ impl EvidenceVerifier {
     }
 }
 
-/// `root` is a receipt, or a daemon's whole answer.
+/// Verifies `root`, which is either a receipt or a daemon's whole answer.
 fn receipt_evidence(root: Value, key: Option<PublicKey>) -> Evidence {
     let is_answer = root.get("receipt_type").is_missing();
     let verified = match &key {

@@ -31,11 +31,12 @@ pub struct Url {
 
 pub trait Host {
     fn now(&self) -> Millis;
-    /// Milliseconds from any start, by a clock that nobody can set. It may stop while the machine sleeps.
+    /// Returns milliseconds from any start, by a clock that nobody can set. It may stop while the
+    /// machine sleeps.
     fn steady_now(&self) -> Millis {
         self.now()
     }
-    /// The same clock, for timing short work.
+    /// Reads the same clock in microseconds, for timing short work.
     fn steady_micros(&self) -> u64 {
         self.steady_now() as u64 * 1000
     }
@@ -45,17 +46,19 @@ pub trait Host {
     /// Ends once the event loop has had a turn, so that other work runs between the slices of a long job.
     fn next_turn(&self) -> LocalFuture<'static, ()>;
     fn spawn(&self, task: LocalFuture<'static, ()>);
-    /// A future that the notifier completes. The waiting task must resume in its own async
+    /// Returns a future that the notifier completes. The waiting task must resume in its own async
     /// context, not the notifier's, and only the host can arrange that.
     fn oneshot(&self) -> (Notifier, LocalFuture<'static, ()>);
     /// Parses an absolute URL by the WHATWG rules. The host does it, which keeps a parser out of the module.
     fn parse_url(&self, text: &str) -> Option<Url>;
     fn warn(&self, message: &str);
-    /// Tells what is at a path of this machine, for one check. A host with no files finds nothing.
+    /// Returns a reader that tells one check what is at a path on this machine. On a host with no
+    /// files, every path is missing.
     fn file_reader(&self) -> DiskReader {
         Box::new(|_| DiskEntry::Missing)
     }
-    /// The OpenAPI document of the gate's routes, which is too large for the module. A native host has none.
+    /// Returns the OpenAPI document of the gate's routes, which is too large for the module. A
+    /// native host has none.
     #[cfg(feature = "gate")]
     fn openapi(&self) -> Option<String> {
         None
@@ -64,9 +67,9 @@ pub trait Host {
 
 /// An `AbortSignal`, by which a caller gives up on a call.
 pub trait Abort {
-    /// The error to fail with, once the caller has aborted.
+    /// Returns the error to fail with, or `None` until the caller aborts.
     fn reason(&self) -> Option<Error>;
-    /// Dropping the future removes the listener.
+    /// Ends when the caller aborts. Dropping the future removes the listener.
     fn aborted(&self) -> LocalFuture<'static, ()>;
 }
 
@@ -140,7 +143,8 @@ pub fn poll_once<T>(future: &mut LocalFuture<'_, T>) -> Poll<T> {
         .poll(&mut Context::from_waker(Waker::noop()))
 }
 
-/// The result of work that never waits, such as any on a synchronous store at a blocking pace.
+/// Returns the result of work that never waits, such as any on a synchronous store at a blocking
+/// pace.
 pub fn at_once<T>(mut work: LocalFuture<'_, Result<T>>) -> Result<T> {
     match poll_once(&mut work) {
         Poll::Ready(result) => result,

@@ -13,7 +13,7 @@ fn random_bits(host: &dyn Host) -> Result<u128> {
     Ok(u128::from_be_bytes(bytes))
 }
 
-/// The bits as a UUID of version 4.
+/// Formats the bits as a version 4 UUID.
 pub fn uuid_of(bits: u128) -> String {
     let marked = bits & !(0xF << 76 | 0b11 << 62) | (4 << 76 | 0b10 << 62);
     let digits = hex(&marked.to_be_bytes());
@@ -31,13 +31,14 @@ pub fn uuid(host: &dyn Host) -> Result<String> {
     Ok(uuid_of(random_bits(host)?))
 }
 
-/// A UUID with 74 random bits whose last group is `seq`, so that an id leads to its event without
-/// an index.
+/// Returns a UUID with 74 random bits whose last group is `seq`, so that an id leads to its event
+/// without an index.
 pub fn event_id(host: &dyn Host, seq: u64) -> Result<String> {
     Ok(uuid_of(random_bits(host)? & !LOW_48 | u128::from(seq)))
 }
 
-/// The id of one of many things that an event makes: the event's own, with `place` as its first group.
+/// Returns the id of one of many things that an event makes. It is the event's own id, with `place`
+/// as its first group.
 pub fn part_id(event_id: &str, place: u32) -> Option<String> {
     Some(format!("{place:08x}{}", event_id.get(8..)?))
 }

@@ -1,7 +1,7 @@
 //! The core of `governed-tools`. Only `js` knows JavaScript; everything else gets the network, time,
 //! randomness and storage through small traits. See `docs/architecture.md`.
 
-// For the nested sum in `js::stack`.
+// The nested sum in `js::stack` needs this.
 #![recursion_limit = "1024"]
 
 pub mod audit;

@@ -12,10 +12,11 @@ use unicode_security::skeleton;
 /// A run of the text, in bytes.
 pub type Span = Range<usize>;
 
-/// These end an address. So does a backslash, with the escape that it begins in JSON text.
+/// These characters end an address. So does a backslash, with the escape that it begins in JSON
+/// text.
 const SEPARATORS: &str = "\"'`,;()[]{}<>|";
 
-/// Nothing for a character that all scripts share, such as a digit.
+/// Returns `None` for a character that all scripts share, such as a digit.
 fn script_of(letter: char) -> Option<AugmentedScriptSet> {
     Some(AugmentedScriptSet::for_char(letter)).filter(|set| !set.is_all())
 }
@@ -47,8 +48,9 @@ fn looks_like_ascii(letter: char) -> bool {
         && shape.bytes().all(|byte| byte.is_ascii_alphanumeric())
 }
 
-/// The places of the letters in `word` that are not of its script. `is_beside_latin` says that its address has
-/// Latin letters, beside which a word made wholly of look-alikes passes for Latin too.
+/// Returns the places of the letters in `word` that are not of its script. `is_beside_latin` says
+/// that its address has Latin letters, beside which a word made wholly of look-alikes passes for
+/// Latin too.
 fn foreign_in(word: &str, is_beside_latin: bool) -> impl Iterator<Item = (usize, char)> {
     let passes_for_latin = || {
         is_beside_latin
@@ -71,7 +73,7 @@ fn foreign_in(word: &str, is_beside_latin: bool) -> impl Iterator<Item = (usize,
     })
 }
 
-/// The runs of `text` between the characters that `is_gap` picks, each with its place.
+/// Returns the runs of `text` between the characters that `is_gap` picks, each with its place.
 fn runs(text: &str, mut is_gap: impl FnMut(char) -> bool) -> impl Iterator<Item = (usize, &str)> {
     let mut start = 0;
     text.char_indices()
@@ -85,7 +87,8 @@ fn runs(text: &str, mut is_gap: impl FnMut(char) -> bool) -> impl Iterator<Item 
         })
 }
 
-/// In order, with neighbours joined. `text` may be JSON text.
+/// Returns the spans of the foreign letters in order, with neighbours joined. `text` may be JSON
+/// text.
 pub fn foreign_letters(text: &str) -> Vec<Span> {
     let mut is_escaped = false;
     let ends_address = |character: char| {
@@ -117,7 +120,8 @@ pub fn foreign_letters(text: &str) -> Vec<Span> {
     spans
 }
 
-/// Dashes, quotation marks and the like. An accent or a character that draws nothing does not end a word.
+/// Matches dashes, quotation marks and the like. An accent or a character that draws nothing does
+/// not end a word.
 fn is_other_punctuation(character: char) -> bool {
     matches!(character, '«' | '»' | '\u{2010}'..='\u{2027}')
 }

@@ -1,6 +1,6 @@
 //! Finds an environment variable that was written into text where nothing expands it.
 
-/// The first `${NAME}`, `$NAME` or `%NAME%` in `text`, as it is written there.
+/// Returns the first `${NAME}`, `$NAME` or `%NAME%` in `text`, as it is written there.
 pub fn first_variable(text: &str) -> Option<&str> {
     text.match_indices(['$', '%']).find_map(|(start, sign)| {
         let rest = text.get(start + 1..)?;
@@ -17,7 +17,7 @@ pub fn is_variable_name(text: &str) -> bool {
     name_length(text) == Some(text.len())
 }
 
-/// The length of the variable's name that `text` starts with.
+/// Returns the length of the variable's name that `text` starts with.
 fn name_length(text: &str) -> Option<usize> {
     let length = text
         .bytes()
@@ -26,7 +26,8 @@ fn name_length(text: &str) -> Option<usize> {
     (length > 0 && !text.starts_with(|first: char| first.is_ascii_digit())).then_some(length)
 }
 
-/// The length of what follows the `$`. A default, as in `${NAME:-value}`, is left out: it may be a secret.
+/// Returns the length of what follows the `$`. A default, as in `${NAME:-value}`, is left out: it
+/// may be a secret.
 fn shell_variable(text: &str) -> Option<usize> {
     if let Some(inside) = text.strip_prefix('{') {
         let name = name_length(inside)?;
@@ -39,7 +40,8 @@ fn shell_variable(text: &str) -> Option<usize> {
         .or_else(|| name_length(text))
 }
 
-/// The length of what follows the first `%`. In `caf%C3%A9`, both signs start a URL's escapes instead.
+/// Returns the length of what follows the first `%`. In `caf%C3%A9`, both signs start a URL's
+/// escapes instead.
 fn windows_variable(text: &str) -> Option<usize> {
     let is_escape = |text: &str| text.bytes().take(2).filter(u8::is_ascii_hexdigit).count() == 2;
     let name = name_length(text)?;

@@ -19,7 +19,7 @@ pub struct Draft<'a> {
     pub occurred_at: &'a str,
     pub actor: &'a str,
     pub event_type: &'a str,
-    /// Its type and id.
+    /// The type and id of the entity that the event is about.
     pub entity: Option<(&'a str, &'a str)>,
     /// The session that the event belongs to.
     pub run_id: Option<&'a str>,
@@ -34,7 +34,7 @@ pub struct Tip {
 }
 
 impl Tip {
-    /// Before the first event of the chain with this id.
+    /// Returns the tip of the chain with this id before it has any event.
     pub fn start(instance_id: &str, after_seq: u64) -> Self {
         Self {
             seq: after_seq,
@@ -65,7 +65,7 @@ pub struct SavedChain {
 }
 
 impl Chain {
-    /// With no event yet.
+    /// Begins a chain that has no event yet.
     pub fn begin(instance_id: String, origin: Rc<Origin>) -> Self {
         Self {
             tip: Tip::start(&instance_id, origin.after_seq),
@@ -148,7 +148,7 @@ impl Chain {
         hash.clone_into(&mut self.tip.hash);
     }
 
-    /// Of a bundle that holds the whole chain.
+    /// Returns the signed manifest of a bundle that holds the whole chain.
     pub fn manifest(&self, key: &SecretKey, exported_at: &str) -> Json {
         let first_seq = self.origin.after_seq + 1;
         let last = &self.tip;
@@ -165,12 +165,12 @@ impl Chain {
 
 /// What a bundle holds.
 pub struct Contents<'a> {
-    /// Nothing for a whole chain.
+    /// The session that the bundle holds, or `None` for a whole chain.
     pub run_id: Option<&'a str>,
     pub count: u64,
     pub first_seq: u64,
     pub last: &'a Tip,
-    /// Has taken the events' hashes, joined by line breaks.
+    /// A running SHA-256 over the events' hashes, joined by line breaks.
     pub hashes: Sha256,
 }
 
@@ -179,7 +179,7 @@ impl Contents<'_> {
         let digest = hex(&self.hashes.finalize());
         let signed_fields = || {
             let mut fields = ObjectWriter::default();
-            // In canonical order, so the text can be signed as it is.
+            // The fields are in canonical order, so the text can be signed as it is.
             fields
                 .put(
                     "bundleKind",

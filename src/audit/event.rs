@@ -66,7 +66,7 @@ impl<'d> EventFields<'d> {
         fields
     }
 
-    /// In canonical order, under the names they have in the hash.
+    /// Returns the hashed fields in canonical order, under the names they have in the hash.
     fn hashed(&self) -> [(&'static str, Value<'d>); 9] {
         [
             ("\"actor\":", self.actor),
@@ -81,7 +81,8 @@ impl<'d> EventFields<'d> {
         ]
     }
 
-    /// Replaces `text` with what the event's hash covers. Also notes any duplicate key that it meets.
+    /// Replaces `text` with what the event's hash covers. It also notes any duplicate key that it
+    /// meets.
     pub(super) fn write_hashed(&mut self, text: &mut String) -> Result<(), NotCanonical> {
         let mut canonicalizer = Canonicalizer::default();
         text.clear();
@@ -101,7 +102,7 @@ impl<'d> EventFields<'d> {
         Ok(())
     }
 
-    /// Whether `hash` is this event's hash.
+    /// Returns whether `hash` is this event's hash.
     pub fn hash_matches(&mut self, scratch: &mut String) -> Result<bool, NotCanonical> {
         self.write_hashed(scratch)
             .map(|()| self.hash.is(&sha256_hex(scratch)))

@@ -5,7 +5,7 @@ use super::lanes::{Block, HashState, INITIAL, LANES, compress, pad};
 /// The event that one SIMD lane is hashing. Its buffers are reused for the next event in that lane.
 #[derive(Default)]
 struct LaneJob {
-    /// The padded text. Empty while the lane is free.
+    /// The padded text, which is empty while the lane is free.
     message: Vec<u8>,
     blocks_done: usize,
     claimed: Option<HashState>,
@@ -87,7 +87,7 @@ impl HashQueue {
         self.earliest.take()
     }
 
-    /// Hashes until the shortest job is done. Gives false if there is none.
+    /// Hashes until the shortest job is done. Returns false if there is none.
     fn advance(&mut self) -> bool {
         let left = self.jobs.each_ref().map(LaneJob::blocks_left);
         let Some(shortest) = left

@@ -12,7 +12,7 @@ pub const INITIAL: HashState = [
     0x6a09e667, 0xbb67ae85, 0x3c6ef372, 0xa54ff53a, 0x510e527f, 0x9b05688c, 0x1f83d9ab, 0x5be0cd19,
 ];
 
-/// Fills up the last block, as FIPS 180-4 prescribes.
+/// Pads the last block, as FIPS 180-4 prescribes.
 pub fn pad(message: &mut Vec<u8>) {
     let length = message.len();
     message.push(0x80);
@@ -20,7 +20,7 @@ pub fn pad(message: &mut Vec<u8>) {
     message.extend_from_slice(&(length as u64 * 8).to_be_bytes());
 }
 
-/// Takes each lane's state through its blocks. The lanes must have equally many.
+/// Hashes each lane's blocks into its state. The lanes must have equally many blocks.
 #[cfg(not(target_feature = "simd128"))]
 pub fn compress(states: &mut [HashState; LANES], blocks: [&[Block]; LANES]) {
     states
@@ -72,7 +72,8 @@ mod simd {
         xor(xor(rotate(x, a), rotate(x, b)), u32x4_shr(x, c))
     }
 
-    /// Big-endian words `at` and `at + 1` of two blocks: both first words, then both second ones.
+    /// Returns the big-endian words `at` and `at + 1` of two blocks: both first words, then both
+    /// second ones.
     #[inline(always)]
     fn word_pairs(left: &Block, right: &Block, at: usize) -> v128 {
         let pair = |block: &Block| u64::from_le_bytes(block.as_chunks().0[at / 2]);
@@ -108,7 +109,7 @@ mod simd {
         [add(first, second), a, b, c, add(d, first), e, f, g]
     }
 
-    /// Takes each lane's state through its blocks. The lanes must have equally many.
+    /// Hashes each lane's blocks into its state. The lanes must have equally many blocks.
     pub fn compress(states: &mut [HashState; LANES], [a, b, c, d]: [&[Block]; LANES]) {
         let mut state: [v128; 8] = std::array::from_fn(|at| {
             u32x4(states[0][at], states[1][at], states[2][at], states[3][at])

@@ -40,7 +40,7 @@ enum Expect {
 #[derive(Default)]
 pub(super) struct Reader {
     pending: Vec<u8>,
-    /// Bytes consumed before `pending`.
+    /// The number of bytes consumed before `pending`.
     offset: u64,
     /// An unfinished value is parsed again only once this much is pending, which keeps tiny chunks linear.
     retry_at: usize,
@@ -103,7 +103,7 @@ impl Reader {
         Ok(())
     }
 
-    /// Consumes the next piece and gives its length, or nothing when more bytes are needed.
+    /// Consumes the next piece and returns its length, or `None` when more bytes are needed.
     fn step(&mut self, text: &str, sink: &mut dyn FnMut(Part)) -> Result<Option<usize>, Failure> {
         let Some(&first) = text.as_bytes().first() else {
             return Ok(None);

@@ -1,12 +1,13 @@
-//! Whether bundles are the chains of one gate, one after another.
+//! Checks whether bundles are the chains of one gate, one after another.
 //!
-//! A closed chain ends by naming the next one's key, and the next begins by naming the closed one's head.
-//! So one pinned key, of any of them, vouches for all.
+//! A closed chain ends by naming the next one's key, and the next begins by naming the closed one's
+//! head. So one pinned key, of any of them, vouches for all.
 
 use crate::crypto::PublicKey;
 use crate::json::Value;
 
-/// `verdicts` are those of bundles that each verified. Gives the place of the first that is out of line, and why.
+/// Returns the index of the first bundle that is out of sequence, and the reason. Each of
+/// `verdicts` must be that of a bundle that verified.
 pub fn first_gap(verdicts: Value, pin: Option<PublicKey>) -> Option<(u32, &'static str)> {
     let mut before = Value::MISSING;
     let mut unmatched_pin = pin.map(|pin| pin.fingerprint());

@@ -49,14 +49,15 @@ pub struct BundleSuccess {
     pub bundle_kind: BundleKind,
     pub head_hash: Option<String>,
     pub key_fingerprint: String,
-    /// False means intact, but signed by whoever made the file.
+    /// Whether the signer's key was pinned. If not, the bundle is intact, but anyone could have
+    /// made and signed it.
     pub pinned: bool,
-    /// For a chain that a rollover began: the head of the chain before it.
+    /// The head of the previous chain, if a rollover began this one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub previous_head_hash: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub previous_key_fingerprint: Option<String>,
-    /// For a chain that a rollover closed: the key of the chain after it.
+    /// The fingerprint of the next chain's key, if a rollover closed this one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_key_fingerprint: Option<String>,
 }
@@ -114,7 +115,7 @@ impl BundleFailureCode {
     }
 }
 
-/// In the event `seq`, or else in the manifest.
+/// Reports an unpaired surrogate in the event `seq`, or in the manifest if `seq` is `None`.
 pub(super) fn ill_formed_string(seq: Option<&str>, path: &Path) -> Failure {
     let code = BundleFailureCode::IllFormedString;
     let problem = format!(

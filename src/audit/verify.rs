@@ -78,12 +78,13 @@ impl BundleVerifier {
         }
     }
 
-    /// Gives false once no further byte can change the verdict.
+    /// Reads the next chunk. Returns false once no further byte can change the verdict.
     pub fn push(&mut self, chunk: &[u8]) -> bool {
         self.push_and_visit(chunk, &mut |_| ())
     }
 
-    /// Also shows each event to `visit`, which must not trust it until the verdict is in.
+    /// Works like `push`, and shows each event to `visit`, which must not trust it until the
+    /// verdict is in.
     pub fn push_and_visit(&mut self, chunk: &[u8], visit: &mut dyn FnMut(Value)) -> bool {
         if self.unreadable.is_none() {
             self.unreadable = self
@@ -102,7 +103,7 @@ impl BundleVerifier {
         self.finish_and_visit(&mut |_| ())
     }
 
-    /// The last events may be read only now.
+    /// Returns the verdict. It takes `visit` because the last events may not have been read yet.
     pub fn finish_and_visit(self, visit: &mut dyn FnMut(Value)) -> BundleVerdict {
         self.conclude(visit)
             .map_or_else(BundleVerdict::Failed, BundleVerdict::Verified)

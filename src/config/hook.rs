@@ -9,7 +9,7 @@ use super::{McpSettings, at_most};
 use crate::json::{Invalid, Nulls, Path, Value};
 use crate::object;
 
-/// A day. The host's timeout must be longer, and still fit a timer.
+/// The longest wait is a day, because the host's timeout must be longer and still fit a timer.
 const MAX_WAIT_MS: u32 = 86_400_000;
 
 #[derive(Serialize, Deserialize, Tsify)]
@@ -23,7 +23,7 @@ pub struct HookSection {
     #[tsify(type = "Record<string, string>")]
     #[cfg_attr(test, schemars(schema_with = "super::schemas::skill_of_each_tool"))]
     pub tools: BTreeMap<String, String>,
-    /// What becomes of any other tool. With pass, it is neither checked nor recorded.
+    /// What happens to any other tool. With pass, it is neither checked nor recorded.
     #[serde(default)]
     pub unmapped: Unmapped,
     /// How long a call waits for a person.
@@ -42,7 +42,8 @@ pub enum Unmapped {
 }
 
 impl HookSection {
-    /// Also gives the agent and its tools as an `mcp` section, whose rules they follow.
+    /// Reads the section. It also returns the agent and its tools as an `mcp` section, whose rules
+    /// they follow.
     pub fn read(section: Value) -> Result<(Self, McpSettings), Invalid> {
         if section.is_nullish() {
             let problem =

@@ -18,7 +18,7 @@ use crate::variables::is_variable_name;
 const MAX_WAIT_MS: u32 = i32::MAX as u32;
 const NEEDS_A_TOOL: &str = "must map at least one tool to a skill, such as read_file: read-file@1";
 const OWN_VARIABLE: &str = "must not pass on a GOVERNED_TOOLS_ variable";
-/// The gateway writes these itself, and those that begin with `Mcp-`.
+/// The gateway writes these headers itself, and those that begin with `Mcp-`.
 const TRANSPORT_HEADERS: [&str; 7] = [
     "accept",
     "connection",
@@ -37,7 +37,8 @@ pub struct McpSettings {
     /// The agent that the calls are checked as.
     #[cfg_attr(test, schemars(length(min = 1)))]
     pub agent: String,
-    /// For governed-tools mcp -- COMMAND: each tool's skill. Any other tool is hidden and denied.
+    /// Each tool's skill, when you run governed-tools mcp -- COMMAND. Any other tool is hidden and
+    /// denied.
     #[serde(default)]
     #[tsify(type = "Record<string, string>")]
     #[cfg_attr(test, schemars(schema_with = "super::schemas::skill_of_each_tool"))]
@@ -51,7 +52,7 @@ pub struct McpSettings {
     #[serde(default, deserialize_with = "at_most::<_, MAX_WAIT_MS>")]
     #[cfg_attr(test, schemars(range(max = MAX_WAIT_MS)))]
     pub approval_wait_ms: u32,
-    /// By server: each word of its `command`, or else its `url` alone, cut at the variables.
+    /// For each server, the words of its `command` or else its `url`, each split at its variables.
     #[serde(skip_deserializing)]
     #[cfg_attr(test, schemars(skip))]
     pub templates: BTreeMap<String, Vec<Template>>,
@@ -80,7 +81,7 @@ pub struct McpServerSettings {
     #[tsify(type = "Record<string, string>")]
     #[cfg_attr(test, schemars(with = "BTreeMap<String, String>"))]
     pub headers_env: BTreeMap<String, String>,
-    /// Put before the name of each of this server's tools.
+    /// The text that is put before the name of each of this server's tools.
     #[serde(default)]
     pub prefix: String,
     /// Each tool's skill, by the server's own name for the tool. Any other tool is hidden and denied.
@@ -243,7 +244,8 @@ impl McpSettings {
         Ok(settings)
     }
 
-    /// The names here that `policy` lacks, each of which would deny every call that uses it.
+    /// Returns the names in this section that `policy` lacks. Each would deny every call that uses
+    /// it.
     pub fn undeclared_in(&self, policy: Value) -> Vec<Invalid> {
         let mut found = Vec::new();
         let mut look_up = |keys: &[&str], list: &str, name: &str| {

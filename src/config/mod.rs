@@ -16,19 +16,19 @@ pub use self::mcp::McpSettings;
 use crate::json::{Invalid, Nulls, Path, Value};
 use crate::variables::first_variable;
 
-/// Gives the origin of a URL by the WHATWG rules, which the host's parser knows.
+/// Returns the origin of a URL by the WHATWG rules, which the host's parser knows.
 pub type OriginOf<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 #[derive(Default, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 struct ConfigFile {
-    /// For editors; it has no effect.
+    /// The JSON Schema that editors use. It has no other effect.
     #[serde(rename = "$schema")]
     #[cfg_attr(test, schemars(with = "String"))]
     schema: IgnoredAny,
-    /// What a database knows this config by. Default: its path. Configs with one name may change each
-    /// other's policy, payments and users.
+    /// The name that a database knows this config by, which is its path by default. Configs with
+    /// the same name may change each other's policy, payments and users.
     #[cfg_attr(test, schemars(length(min = 1)))]
     name: Option<String>,
     /// The tool policy, or the name of its file.
@@ -40,16 +40,18 @@ struct ConfigFile {
     /// Who decides a payment that requires a person.
     #[cfg_attr(test, schemars(schema_with = "schemas::approval_without_threshold"))]
     payment_approval: IgnoredAny,
-    /// Runs each allowed payment. The webhook key comes from GOVERNED_TOOLS_KEEPERHUB_TOKEN.
+    /// The KeeperHub workflow that runs each allowed payment. The webhook key comes from
+    /// GOVERNED_TOOLS_KEEPERHUB_TOKEN.
     #[cfg_attr(test, schemars(schema_with = "schemas::keeperhub"))]
     keeperhub: IgnoredAny,
     /// Who may call the gate.
     #[cfg_attr(test, schemars(schema_with = "schemas::users"))]
     users: IgnoredAny,
-    /// Verifies the JWTs of paying agents: SPKI PEM or 64 hex digits.
+    /// The public key that verifies the JWTs of paying agents, as SPKI PEM or 64 hex digits.
     #[cfg_attr(test, schemars(with = "String", length(min = 1)))]
     jwt_public_key: IgnoredAny,
-    /// Where the arguments of a denied call go. Default: private, which is never exported and can be erased.
+    /// Where the arguments of a denied call go. The default is private, which is never exported and
+    /// can be erased.
     #[cfg_attr(test, schemars(with = "crate::policy::DeniedInput"))]
     denied_input: IgnoredAny,
     /// Who is told of requests for approval, denials and the like.
@@ -61,24 +63,25 @@ struct ConfigFile {
     /// What each user may send to governed-tools serve. Past it the answer is 429.
     #[cfg_attr(test, schemars(with = "crate::gate::RateLimit"))]
     rate_limit: IgnoredAny,
-    /// With --memory: the bytes of chain to keep before checks are refused.
+    /// How many bytes of chain to keep with --memory before checks are refused.
     #[cfg_attr(test, schemars(with = "u64", range(max = 2_u64 << 30)))]
     #[cfg_attr(test, schemars(extend("default" = crate::limits::MEMORY_CHAIN_BYTES)))]
     memory_limit: IgnoredAny,
-    /// Where the audit chain is kept: a SQLite file, from this file's folder, or a postgres:// URL with no
-    /// password. GOVERNED_TOOLS_DATABASE_URL outranks it.
+    /// Where the audit chain is kept: a SQLite file, relative to this file's folder, or a
+    /// postgres:// URL with no password. GOVERNED_TOOLS_DATABASE_URL takes precedence.
     #[cfg_attr(test, schemars(length(min = 1)))]
     database: Option<String>,
-    /// An Ed25519 private key as PKCS#8 PEM. GOVERNED_TOOLS_SIGNING_KEY outranks it.
+    /// The file that holds an Ed25519 private key as PKCS#8 PEM. GOVERNED_TOOLS_SIGNING_KEY takes
+    /// precedence.
     #[cfg_attr(test, schemars(length(min = 1)))]
     signing_key_file: Option<String>,
-    /// For governed-tools serve.
+    /// Settings for governed-tools serve.
     serve: ServeSettings,
-    /// For governed-tools mcp, and for /mcp of governed-tools serve.
+    /// Settings for governed-tools mcp, and for /mcp of governed-tools serve.
     // It is read only where it is used, so a mistake in it stops `serve` only if it has `servers`.
     #[cfg_attr(test, schemars(with = "McpSettings"))]
     mcp: IgnoredAny,
-    /// For governed-tools hook.
+    /// Settings for governed-tools hook.
     #[cfg_attr(test, schemars(with = "HookSection"))]
     hook: IgnoredAny,
 }
@@ -89,7 +92,7 @@ struct ConfigFile {
 pub struct ServeSettings {
     #[cfg_attr(test, schemars(length(min = 1)))]
     pub host: String,
-    /// 0 takes a free port.
+    /// The port to listen on. With 0, a free port is chosen.
     #[serde(deserialize_with = "at_most::<_, MAX_PORT>")]
     #[cfg_attr(test, schemars(range(max = MAX_PORT)))]
     pub port: u32,
@@ -224,7 +227,8 @@ fn refuse_empty_keys(config: Value) -> Result<(), Invalid> {
     })
 }
 
-/// What is wrong with the name of a file, a host or a URL. No shell reads the config, so nothing is expanded.
+/// Returns what is wrong with the name of a file, a host or a URL. No shell reads the config, so
+/// nothing is expanded.
 fn problem_of_name(name: &str) -> Option<String> {
     if name.is_empty() {
         return Some("must not be empty".into());

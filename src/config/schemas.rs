@@ -72,7 +72,7 @@ pub(super) fn mcp_servers(generator: &mut SchemaGenerator) -> Schema {
     json_schema!({ "type": "object", "minProperties": 1, "additionalProperties": server })
 }
 
-/// The schema of `T` without a field that a config file may not hold.
+/// Returns the schema of `T` without a field that a config file may not hold.
 fn without<T: JsonSchema>(field: &str, generator: &mut SchemaGenerator) -> Schema {
     let mut schema = generator.subschema_for::<T>();
     properties_of(&mut schema).and_then(|properties| properties.remove(field));

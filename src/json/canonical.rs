@@ -31,7 +31,7 @@ impl<'d> SortableMember<'d> {
 /// A container that is being written, and how far that has come.
 enum Open<'d> {
     Array(Children<'d>),
-    /// Its members are those of `Canonicalizer::members` from `first` on.
+    /// The object's members are those in `Canonicalizer::members` from `first` on.
     Object {
         first: usize,
         next: usize,
@@ -42,7 +42,7 @@ enum Open<'d> {
 pub struct Canonicalizer<'d> {
     /// The sorted members of every object that is being written.
     members: Vec<SortableMember<'d>>,
-    /// Set once a key was dropped because a later one had the same name.
+    /// Whether a key was dropped because a later one had the same name.
     pub saw_duplicate_key: bool,
 }
 
@@ -87,7 +87,8 @@ impl<'d> Canonicalizer<'d> {
         })
     }
 
-    /// Writes what comes before the container's next value and gives that value, or else closes the container.
+    /// Writes what comes before the container's next value and returns that value, or else closes
+    /// the container.
     #[inline(always)]
     fn advance(
         &mut self,
@@ -179,7 +180,8 @@ pub(super) fn push_sorted<'d>(object: Value<'d>, members: &mut Vec<SortableMembe
     added.sort_by(|a, b| utf16_order(&a.name, &b.name));
 }
 
-/// UTF-8 and UTF-16 orders differ in one way: U+E000 to U+FFFF sort after the astral planes.
+/// Compares strings by their UTF-16 code units. UTF-8 and UTF-16 orders differ in one way: in
+/// UTF-16, U+E000 to U+FFFF sort after the astral planes.
 #[inline]
 pub fn utf16_order(a: &str, b: &str) -> Ordering {
     let rank = |byte: u8| {
@@ -202,12 +204,12 @@ impl<'d> Value<'d> {
         Ok(Json::from_valid(text))
     }
 
-    /// The lower-case hex SHA-256 of the canonical text.
+    /// Returns the lower-case hex SHA-256 of the canonical text.
     pub fn canonical_hash(self) -> Result<String, NotCanonical> {
         Ok(crate::crypto::sha256_hex(self.canonical()?.as_str()))
     }
 
-    /// Whether both are there and mean the same JSON.
+    /// Returns whether both values are present and have the same canonical text.
     pub fn same_as(self, other: Value) -> bool {
         !self.is_missing()
             && !other.is_missing()
@@ -216,7 +218,7 @@ impl<'d> Value<'d> {
                 .is_ok_and(|text| Ok(text) == other.canonical())
     }
 
-    /// The members in canonical order, without those that a later duplicate replaces.
+    /// Returns the members in canonical order, without those that a later duplicate replaces.
     pub fn sorted_members(self) -> Vec<(Cow<'d, str>, Value<'d>)> {
         let mut members = Vec::new();
         push_sorted(self, &mut members);

@@ -18,8 +18,8 @@ impl CanonicalJson {
         Ok(Self(Rc::new(value.canonical()?.into_string())))
     }
 
-    /// Nothing if raw text inside `value` has no canonical form. A struct whose fields are in
-    /// alphabetical order is written in one pass; any other is parsed and sorted afterwards.
+    /// Returns `None` if raw text inside `value` has no canonical form. A struct whose fields are
+    /// in alphabetical order is written in one pass; any other is parsed and sorted afterwards.
     pub fn encode<T: Serialize + ?Sized>(value: &T) -> Option<Self> {
         let mut out = Output::with_capacity(504);
         out.write(value);
@@ -58,13 +58,15 @@ impl CanonicalJson {
         Document::parse(self.as_str(), usize::MAX).unwrap_or_default()
     }
 
-    /// For `deserialize_with` on an optional field in which `null` is a value, not an absence.
+    /// Use this as `deserialize_with` on an optional field in which `null` is a value, not an
+    /// absence.
     pub fn or_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Self>, D::Error> {
         Self::deserialize(deserializer).map(Some)
     }
 }
 
-/// Only for `to_json` and its kin, which copy the bytes in as they are. A `RawValue` would be parsed again.
+/// This is meant only for `to_json` and its kin, which copy the bytes in as they are. A `RawValue`
+/// would be parsed again.
 impl Serialize for CanonicalJson {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_bytes(self.0.as_bytes())

@@ -1,4 +1,4 @@
-//! From JSON to typed values, by serde_json.
+//! Decodes JSON into typed values with serde_json.
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
@@ -10,7 +10,7 @@ use super::{Hazard, Invalid, Path, Value};
 /// What a `null` in a struct's field means.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Nulls {
-    /// A mistake. A limit that became null must not read as no limit.
+    /// It is a mistake, because a limit that became null must not read as no limit.
     Refused,
     Absent,
 }
@@ -37,7 +37,7 @@ impl Value<'_> {
         decoded.map_err(|(path, error)| self.explain(path, &error))
     }
 
-    /// Decodes the member `name`, which errors then name.
+    /// Decodes the member `name`, and puts that name in the path of any error.
     pub fn decode_member<T: DeserializeOwned>(
         self,
         name: &str,
@@ -68,15 +68,16 @@ fn read<T: DeserializeOwned>(text: &str, nulls: Nulls) -> Result<T, (Path, serde
     T::deserialize(Strict { inner, nulls }).map_err(|error| ((&track.path()).into(), error))
 }
 
-/// The line and column would not be those of the user's file, so they are left out.
+/// Converts serde_json's error. Its line and column would not be those of the user's file, so they
+/// are left out.
 fn mistake(path: Path, error: &serde_json::Error) -> Invalid {
     let message = error.to_string();
     let place = format!(" at line {} column {}", error.line(), error.column());
     Invalid::from_serde(path, message.strip_suffix(&place).unwrap_or(&message))
 }
 
-/// For `deserialize_with` on an optional field, so that a missing one is told apart from `null`. It then
-/// takes its `default` if it has one, and is otherwise a mistake.
+/// Use this as `deserialize_with` on an optional field to tell a missing field from `null`. A
+/// missing field then takes its `default` if it has one, and is otherwise a mistake.
 pub fn given<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     deserializer: D,
 ) -> Result<T, D::Error> {

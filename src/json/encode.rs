@@ -1,4 +1,4 @@
-//! From typed values to JSON, by serde_json, with numbers as JavaScript prints them.
+//! Encodes typed values as JSON with serde_json, printing numbers as JavaScript does.
 
 use std::io::{self, Write};
 
@@ -13,7 +13,7 @@ pub fn to_json<T: Serialize + ?Sized>(value: &T) -> Json {
     Json::from_valid(out.into_string())
 }
 
-/// The wire name of a unit variant.
+/// Returns the wire name of a unit variant.
 pub fn name_of<T: Serialize>(variant: &T) -> String {
     match serde_json::to_value(variant) {
         Ok(serde_json::Value::String(name)) => name,
@@ -44,7 +44,7 @@ impl Output {
         debug_assert!(written.is_ok());
     }
 
-    /// Whether the text is known to be as RFC 8785 has it. serde_json's escapes are that standard's.
+    /// Returns whether the text is known to follow RFC 8785. serde_json's escapes already do.
     pub fn is_canonical(&self) -> bool {
         !self.order.is_in_doubt
     }
@@ -54,8 +54,9 @@ impl Output {
     }
 }
 
-/// Watches whether each object's keys come in canonical order, as those of the busiest events do, so that
-/// their text need not be parsed and sorted. A key is known by its first 16 bytes, and a tie is a doubt.
+/// Watches whether each object's keys come in canonical order, as those of the busiest events do,
+/// so that their text need not be parsed and sorted. Only a key's first 16 bytes are compared, so a
+/// tie leaves the order in doubt.
 #[derive(Default)]
 struct KeyOrder {
     /// The key that is being written, if one is.

@@ -12,7 +12,7 @@ pub enum Hazard {
     Nul,
     #[error("a number that overflows a double")]
     NumberOverflow,
-    /// `__proto__`, or `constructor` holding `prototype`.
+    /// The key is `__proto__`, or is `constructor` and holds `prototype`.
     #[error("a prototype key")]
     PrototypeKey,
     /// Canonical text, like `JSON.parse`, would change its digits.
@@ -21,19 +21,19 @@ pub enum Hazard {
 }
 
 impl Hazard {
-    /// What a server refuses or cannot store.
+    /// The hazards that a server refuses or cannot store.
     pub const UNSTORABLE: &[Self] = &[
         Self::LoneSurrogate,
         Self::Nul,
         Self::NumberOverflow,
         Self::PrototypeKey,
     ];
-    /// What has no canonical form.
+    /// The hazards that leave a value with no canonical form.
     pub const UNHASHABLE: &[Self] = &[Self::LoneSurrogate, Self::NumberOverflow];
 }
 
 impl Value<'_> {
-    /// The first of the `wanted` hazards, with keys taken in canonical order.
+    /// Returns the first of the `wanted` hazards, with keys taken in canonical order.
     pub fn first_hazard(self, wanted: &[Hazard]) -> Option<(Hazard, Path)> {
         // Nearly every payload is cleared by one pass that sorts nothing.
         let suspect = |leaf: Value| match leaf.token() {
@@ -136,7 +136,8 @@ fn in_scalar(value: Value, wanted: &[Hazard]) -> Option<Hazard> {
     hazard.filter(|hazard| wanted.contains(hazard))
 }
 
-/// Two spellings of one double are the same number exactly when these are equal.
+/// Returns the digits without leading or trailing zeros. Two spellings of one double are the same
+/// number exactly when these are equal.
 pub fn significant_digits(number: &str) -> String {
     let mantissa = number.split(['e', 'E']).next().unwrap_or("");
     mantissa

@@ -62,7 +62,7 @@ impl Invalid {
         &self.problem
     }
 
-    /// Whether the mistake is a value of another type where a string belongs.
+    /// Returns whether the mistake is a value of another type where a string belongs.
     pub fn expects_string(&self) -> bool {
         self.problem == "must be a string"
     }
@@ -97,7 +97,7 @@ fn in_json_terms(expected: &str) -> &str {
     }
 }
 
-/// The end of a message about `wrong`: the nearest known name, or else the choices.
+/// Returns the end of a message about `wrong`: the nearest known name, or else the choices.
 pub fn suggestion(wrong: &str, known: &[&str]) -> String {
     let typed: String = wrong
         .chars()

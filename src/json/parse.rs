@@ -9,13 +9,13 @@ pub(super) enum Token {
     Null,
     True,
     False,
-    /// Short enough to be exact in a double, so it is its own canonical form.
+    /// An integer that is short enough to be exact in a double, so it is its own canonical form.
     Integer,
     Number,
     Text,
-    /// Holds only the short escapes, so it too is its own canonical form.
+    /// A string that holds only the short escapes, so it too is its own canonical form.
     EscapedText,
-    /// Holds `\u` or `\/`.
+    /// A string that holds `\u` or `\/`.
     RespelledText,
     Array,
     Object,
@@ -27,7 +27,8 @@ pub(super) struct Node {
     pub token: Token,
     pub start: u32,
     pub end: u32,
-    /// How many nodes the value takes, itself included. While a container is open: its parent's index.
+    /// How many nodes the value takes, itself included. While a container is open, this holds its
+    /// parent's index.
     pub span: u32,
 }
 
@@ -48,7 +49,7 @@ pub struct SyntaxError {
     pub offset: usize,
 }
 
-/// The default one holds no value: its root is missing.
+/// A parsed JSON text. The default document holds no value, so its root is missing.
 #[derive(Default)]
 pub struct Document<'t> {
     text: Cow<'t, str>,
@@ -301,7 +302,7 @@ fn scan_escape(bytes: &[u8], at: usize, token: &mut Token) -> Result<usize, Synt
     }
 }
 
-/// The position of the next quote, backslash or control character.
+/// Returns the position of the next quote, backslash or control character.
 #[inline(always)]
 pub(super) fn skip_plain(bytes: &[u8], mut at: usize) -> usize {
     #[cfg(target_feature = "simd128")]

@@ -29,7 +29,7 @@ impl From<usize> for Segment {
     }
 }
 
-/// Shown as `$.input.rows[0]`.
+/// A path into a JSON value, which is shown as `$.input.rows[0]`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Path(Vec<Segment>);
 
@@ -52,7 +52,7 @@ impl Path {
         self
     }
 
-    /// The RFC 6901 form, `/input/rows/0`.
+    /// Returns the RFC 6901 form, such as `/input/rows/0`.
     pub fn pointer(&self) -> String {
         let step = |segment: &Segment| match segment {
             Segment::Key(key) => format!("/{}", key.replace('~', "~0").replace('/', "~1")),

@@ -17,7 +17,8 @@ use crate::limits;
 pub struct Json(String);
 
 impl Json {
-    /// For text that a JSON writer produced, or that was parsed already.
+    /// Wraps text without checking it, so it must come from a JSON writer or have been parsed
+    /// already.
     pub fn from_valid(text: String) -> Self {
         Self(text)
     }
@@ -170,7 +171,7 @@ impl ObjectWriter {
     }
 }
 
-/// `object! { "name": value }` gives [`Json`].
+/// `object! { "name": value }` builds a [`Json`].
 #[macro_export]
 macro_rules! object {
     ($($name:literal: $value:expr),* $(,)?) => {

@@ -6,7 +6,7 @@ use super::parse::{Node, Token};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
-    /// What `get` gives for a member that is not there.
+    /// What `get` returns for a member that is not there.
     Missing,
     Null,
     Boolean,
@@ -77,7 +77,7 @@ impl<'d> Value<'d> {
         self.token() == Some(Token::Object)
     }
 
-    /// The value as it was written.
+    /// Returns the value as it was written.
     #[inline(always)]
     pub fn raw(self) -> &'d str {
         self.nodes
@@ -110,7 +110,7 @@ impl<'d> Value<'d> {
         }
     }
 
-    /// A scalar of the same document.
+    /// Returns the value of a scalar node in the same document.
     pub(super) fn sibling(self, scalar: &'d Node) -> Self {
         Self {
             text: self.text,
@@ -126,12 +126,12 @@ impl<'d> Value<'d> {
         }
     }
 
-    /// Infinite when the written number overflows a double.
+    /// Returns the number, which is infinite if it overflows a double.
     pub fn as_f64(self) -> Option<f64> {
         (self.kind() == Kind::Number).then(|| self.raw().parse().ok())?
     }
 
-    /// A lone surrogate reads as U+FFFD; `first_hazard` finds those.
+    /// Returns the string. A lone surrogate reads as U+FFFD; `first_hazard` finds those.
     #[inline]
     pub fn as_str(self) -> Option<Cow<'d, str>> {
         match self.token()? {
@@ -143,7 +143,7 @@ impl<'d> Value<'d> {
         }
     }
 
-    /// The string, or an empty one for any other value.
+    /// Returns the string, or an empty one for any other value.
     pub fn text(self) -> Cow<'d, str> {
         self.as_str().unwrap_or_default()
     }
@@ -155,7 +155,7 @@ impl<'d> Value<'d> {
         }
     }
 
-    /// The value as a JavaScript template would show a scalar.
+    /// Returns the value as a JavaScript template would show a scalar.
     pub fn shown(self) -> Cow<'d, str> {
         self.as_str().unwrap_or(Cow::Borrowed(if self.is_missing() {
             "undefined"
@@ -164,7 +164,7 @@ impl<'d> Value<'d> {
         }))
     }
 
-    /// Of duplicate keys the last wins, as in `JSON.parse`.
+    /// Returns the member with this key. Of duplicate keys the last wins, as in `JSON.parse`.
     pub fn get(self, key: &str) -> Self {
         let mut found = Self::MISSING;
         for (name, value) in self.members() {
@@ -205,7 +205,7 @@ impl<'d> Value<'d> {
         }
     }
 
-    /// Every value and key inside this one, each without its contents.
+    /// Returns every value and key inside this one, each without its contents.
     pub fn leaves(self) -> impl Iterator<Item = Self> {
         self.nodes.chunks(1).map(move |nodes| Self {
             text: self.text,
@@ -222,7 +222,7 @@ impl<'d> Value<'d> {
         self.nodes.first().and_then(inner).unwrap_or("")
     }
 
-    /// The error holds the lossy text of a string with a lone surrogate.
+    /// Decodes a string's escapes. If it has a lone surrogate, the error holds the lossy text.
     pub(super) fn unescape(self) -> Result<String, String> {
         let mut rest = self.between_quotes();
         let mut text = String::with_capacity(rest.len());

@@ -33,7 +33,7 @@ pub enum RiskTier {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Policy {
-    /// For editors; it has no effect.
+    /// The JSON Schema that editors use. It has no other effect.
     #[serde(rename = "$schema")]
     pub schema: String,
     /// What agents can be granted, by a reference such as `pay@1`. Null, which YAML gives for a
@@ -69,10 +69,10 @@ pub struct SkillPolicy {
     pub description: String,
     /// A high-risk skill is denied unless it has an approval rule. A published skill's tier cannot change.
     pub risk_tier: RiskTier,
-    /// Makes a call wait for a person.
+    /// The rule that makes a call wait for a person.
     #[tsify(optional)]
     pub approval: Option<ApprovalRule>,
-    /// Holds a call's arguments or result off the audit chain.
+    /// Whether a call's arguments or result are kept off the audit chain.
     pub keep: super::Keep,
 }
 
@@ -104,7 +104,7 @@ pub struct AgentPolicy {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Conflict {
-    /// Exactly two.
+    /// The two roles that conflict.
     #[cfg_attr(test, schemars(length(equal = 2), inner(length(min = 1)), extend("uniqueItems" = true)))]
     pub roles: Vec<String>,
     #[serde(default)]
@@ -122,12 +122,13 @@ pub struct ApprovalRule {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(test, schemars(length(min = 1)))]
     pub approver_emails: Option<Vec<String>>,
-    /// Whoever asked may not decide.
+    /// Whether the person who asked is barred from deciding.
     pub forbid_requester: bool,
-    /// The time to decide and to use the approval.
+    /// How long there is to decide and to use the approval, in milliseconds.
     #[cfg_attr(test, schemars(range(min = 1)))]
     pub expires_in_ms: u64,
-    /// Ask only when the amount is above this, negative or unreadable.
+    /// With this, approval is needed only when the amount is above the threshold, negative or
+    /// unreadable.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub above: Option<ApprovalThreshold>,
 }
@@ -176,8 +177,9 @@ impl ApprovalRule {
         threshold.map_err(|invalid| invalid.under("above"))
     }
 
-    /// An amount that is unreadable or negative needs approval too. So does every call under a stored field
-    /// with a dot, which may mean a nested amount.
+    /// Returns whether this call needs approval. An amount that is unreadable or negative needs
+    /// approval too. So does every call under a stored field with a dot, which may mean a nested
+    /// amount.
     pub fn applies_to(&self, input: Value) -> bool {
         self.above.as_ref().is_none_or(|above| {
             let amount = input
@@ -190,7 +192,8 @@ impl ApprovalRule {
 }
 
 impl ApprovalThreshold {
-    /// A caller could send a small amount under the dotted key, beside the nested one that the tool reads.
+    /// Refuses a field with a dot. A caller could send a small amount under the dotted key, beside
+    /// the nested one that the tool reads.
     fn refuse_dot(&self) -> Result<(), Invalid> {
         let Self { field, value } = self;
         let problem = format!(
@@ -278,7 +281,7 @@ impl Policy {
         Ok(policy)
     }
 
-    /// This policy's own rules and values.
+    /// Returns this policy's own rules and values.
     pub fn rulebook(&self) -> Rulebook {
         Rulebook::of(&self.rules, self.values.as_ref())
     }

@@ -3,19 +3,20 @@
 use serde::{Deserialize, Serialize};
 use tsify::Tsify;
 
-/// From the most open to the most private.
+/// Where a value is kept. The choices go from the most open to the most private.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Tsify,
 )]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum KeptIn {
-    /// On the audit chain, for good and in every export.
+    /// The value stays on the audit chain for good, and is in every export.
     #[default]
     Chain,
-    /// In the store only: shown to those who may see the session, never exported, and erasable.
+    /// The value is kept in the store only. Those who may see the session can read it, it is never
+    /// exported, and it can be erased.
     Private,
-    /// Nowhere: only a salted hash is stored.
+    /// The value is not kept. Only a salted hash of it is stored.
     Hash,
 }
 
@@ -23,9 +24,9 @@ pub enum KeptIn {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub struct Keep {
-    /// A call's arguments, and the reasons and errors that may quote them.
+    /// Where a call's arguments are kept, with the reasons and errors that may quote them.
     pub input: KeptIn,
-    /// A call's result or error.
+    /// Where a call's result or error is kept.
     pub output: KeptIn,
 }
 

@@ -9,7 +9,7 @@ use crate::json::{Json, ObjectWriter, Value};
 pub(super) enum LimitName {
     /// A member of `run`.
     OfRun { name: String },
-    /// Such as `pathScope`.
+    /// A limit on one skill, such as `pathScope`.
     OfSkill { skill: String, name: String },
     Quota {
         skill: String,
@@ -22,7 +22,8 @@ pub(super) enum LimitName {
 #[derive(Default)]
 pub(super) struct LimitList {
     texts: BTreeMap<LimitName, Vec<Json>>,
-    /// As they are written, which is the order in which quotas are checked.
+    /// The names in the order in which they are written, which is the order in which quotas are
+    /// checked.
     order: Vec<LimitName>,
 }
 
@@ -74,7 +75,8 @@ impl LimitList {
         self.texts.get(name).map(Vec::as_slice)
     }
 
-    /// These, with the limits that `follows_policy` picks made as in `wanted`. Nothing if that changes none.
+    /// Returns this list with each limit that `follows_policy` picks set as in `wanted`, or `None`
+    /// if that changes no limit.
     pub fn changed(
         &self,
         wanted: &Self,

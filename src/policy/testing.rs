@@ -15,7 +15,8 @@ pub fn policy(text: &str) -> Policy {
     read_policy(text).unwrap()
 }
 
-/// The text of a policy with these rules and values, in which `clerk` is granted `pay@1` and `read@1`.
+/// Returns the text of a policy with these rules and values, in which `clerk` is granted `pay@1`
+/// and `read@1`.
 pub fn with_rules(rules: &str, values: &str) -> String {
     format!(
         r#"{{"skills": {{"pay@1": {{}}, "pay@2": {{}}, "read@1": {{}}}}, "roles": {{"clerk": {{"grants": ["pay@1", "read@1"]}}}},

@@ -7,7 +7,8 @@ use crate::json::{Invalid, Path};
 use crate::variables::first_variable;
 
 impl Policy {
-    /// Each warning has the path of the value that it is about. None stops the policy from loading.
+    /// Returns the policy's warnings. Each has the path of the value that it is about. None stops
+    /// the policy from loading.
     pub fn warnings(&self) -> Vec<Invalid> {
         let mut warnings = Vec::new();
         for (name, role) in self.roles.iter() {

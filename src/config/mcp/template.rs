@@ -15,14 +15,14 @@ pub enum TemplatePiece {
     Text(String),
     Variable {
         name: String,
-        /// For a variable that is unset or empty.
+        /// The text to use when the variable is unset or empty.
         default: Option<String>,
     },
 }
 
 pub type Template = Vec<TemplatePiece>;
 
-/// A problem never quotes `text`, which may hold a secret.
+/// Splits `text` at its variables. An error never quotes `text`, which may hold a secret.
 pub fn parse(text: &str) -> Result<Template, String> {
     let mut pieces = Vec::new();
     let mut rest = text;
@@ -72,8 +72,8 @@ fn plain(text: &str) -> Result<&str, String> {
     Ok(text)
 }
 
-/// Whether the word after these is a shell's script. The shell expands that itself, and would run a value that was
-/// pasted into it.
+/// Returns whether the word after these is a shell's script. The shell expands that itself, and
+/// would run a value that was pasted into it.
 pub fn precedes_script(words: &[String]) -> bool {
     let Some((option, earlier)) = words.split_last() else {
         return false;

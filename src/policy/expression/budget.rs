@@ -32,12 +32,13 @@ impl Steps {
 
 pub(super) struct StepBudget {
     steps_left: usize,
-    /// What the matches so far have paid for.
+    /// The searchers that this evaluation has paid for so far.
     pub searchers: Searchers,
 }
 
 impl StepBudget {
-    /// Once it fails it always does, so no operator can absorb the error and carry on.
+    /// Takes steps from the budget. Once it fails it always does, so no operator can absorb the
+    /// error and carry on.
     #[inline(always)]
     pub fn spend(&mut self, steps: usize) -> Result<(), EvalErrorKind> {
         self.steps_left = self.steps_left.saturating_sub(steps);
@@ -48,22 +49,22 @@ impl StepBudget {
         }
     }
 
-    /// For comparing or searching text.
+    /// Charges for comparing or searching text.
     pub fn scan(&mut self, text: &str) -> Result<(), EvalErrorKind> {
         self.spend(1 + text.len() / 8)
     }
 
-    /// For copying text, or reading it letter by letter.
+    /// Charges for copying text, or reading it letter by letter.
     pub fn copy(&mut self, text: &str) -> Result<(), EvalErrorKind> {
         self.spend(1 + text.len() / 2)
     }
 
-    /// For one more item in a list that is being built.
+    /// Charges for one more item in a list that is being built.
     pub fn keep_item(&mut self) -> Result<(), EvalErrorKind> {
         self.spend(12)
     }
 
-    /// For a glob at its worst, which tries the whole pattern on each letter.
+    /// Charges for a glob at its worst, which tries the whole pattern on each letter.
     pub fn search(&mut self, text: &str, pattern_size: usize) -> Result<(), EvalErrorKind> {
         self.spend((text.len() + 1).saturating_mul(2 + pattern_size / 8))
     }

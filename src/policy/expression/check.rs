@@ -179,7 +179,7 @@ fn can_be_equal(a: Types, b: Types) -> bool {
     has_null || a.with_numbers_as_one().overlaps(b)
 }
 
-/// Whether this is `type(args.x) == int`, which would be false for every call.
+/// Returns whether this is `type(args.x) == int`, which would be false for every call.
 fn tests_json_for_int(call: &Node, name: &Node) -> bool {
     matches!(name.form, Form::Type(Types::INT))
         && matches!(
@@ -275,7 +275,7 @@ fn call(
     })
 }
 
-/// A call of `matches` or `glob`, whose pattern is compiled once.
+/// Builds a call of `matches` or `glob`, whose pattern is compiled once.
 pub(super) fn pattern_call(
     signature: &Signature,
     mut operands: Vec<Node>,

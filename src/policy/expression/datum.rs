@@ -47,7 +47,7 @@ impl Deref for Text<'_> {
 }
 
 impl<'a> Text<'a> {
-    /// `part` as a value. A slice of borrowed text is not copied.
+    /// Returns `part` as a value. A slice of borrowed text is not copied.
     pub(super) fn part(&self, part: Cow<str>) -> Datum<'a> {
         if let (Self::Borrowed(whole), Cow::Borrowed(part)) = (self, &part) {
             let start = part.as_ptr().addr().wrapping_sub(whole.as_ptr().addr());
@@ -111,7 +111,7 @@ impl<'a> Datum<'a> {
         })
     }
 
-    /// Its one type, once it is read.
+    /// Returns the value's type. The value must have been through `read`.
     pub(super) fn type_of(&self) -> Types {
         match self {
             Self::Null => Types::NULL,
@@ -143,7 +143,7 @@ impl<'a> Datum<'a> {
         }
     }
 
-    /// The items of a list or the keys of a map, each yet to be read.
+    /// Returns the items of a list or the keys of a map. Each has yet to go through `read`.
     pub(super) fn items(&self, budget: &mut StepBudget) -> Result<Items<'a>, EvalErrorKind> {
         let keys: Vec<Self> = match self {
             Self::List(items) => return Ok(Items::Built(items.clone(), 0)),
@@ -161,7 +161,7 @@ impl<'a> Datum<'a> {
         Ok(Items::Built(Rc::new(keys), 0))
     }
 
-    /// The items of a list, or else the value alone.
+    /// Returns the items of a list, or else the value alone.
     pub(super) fn listed(self, budget: &mut StepBudget) -> Result<Vec<Self>, EvalErrorKind> {
         let read = |item: Self, budget: &mut StepBudget| {
             let item = item.read(budget)?;
@@ -198,7 +198,8 @@ impl<'a> Iterator for Items<'a> {
 
 pub(super) type MemberList<'a> = Vec<(Cow<'a, str>, Value<'a>)>;
 
-/// An object's members in canonical order. Of a repeated key only the last is kept, as in `JSON.parse`.
+/// Returns an object's members in canonical order. Of a repeated key only the last is kept, as in
+/// `JSON.parse`.
 pub(super) fn members<'a>(
     object: Value<'a>,
     budget: &mut StepBudget,
@@ -209,7 +210,8 @@ pub(super) fn members<'a>(
     Ok(object.sorted_members())
 }
 
-/// The number, unless it is so large that the double stands for a neighbouring integer.
+/// Returns the number, or `None` if it is so large that the double stands for a neighbouring
+/// integer.
 pub(super) fn exact_number(json: Value) -> Option<f64> {
     let number = json.as_f64().filter(|number| number.is_finite())?;
     if number.abs() < EXACT_INTEGERS_END {
@@ -223,7 +225,7 @@ pub(super) fn exact_number(json: Value) -> Option<f64> {
         .then_some(number)
 }
 
-/// The integer as a double, if that is the same number.
+/// Converts the integer to a double, and fails if that would round it.
 pub(super) fn exact_double(int: i64) -> Result<f64, EvalErrorKind> {
     let double = int as f64;
     // The conversion back saturates, so it cannot tell the largest integer from the double above it.

@@ -7,7 +7,8 @@ use std::fmt::{self, Display};
 
 use super::tree::{Form, Node};
 
-/// Enough for a person or a model to find the cause, however many fields an expression reads.
+/// Naming this many fields is enough for a person or a model to find the cause, however many an
+/// expression reads.
 const FIELDS_NAMED: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,10 +18,10 @@ pub enum EvalErrorKind {
     NoSuchItem,
     NotMap,
     WrongType,
-    /// Between different types, which CEL would call unequal.
+    /// Values of different types were compared, which CEL would call unequal.
     Incomparable,
     Inexact,
-    /// An overflow, a division by zero, or text that is no number.
+    /// There was an overflow, a division by zero, or text that is not a number.
     OutOfRange,
     RepeatedKey,
     NotUrl,
@@ -31,7 +32,7 @@ pub enum EvalErrorKind {
     NotCommand,
     /// The arguments have a key that differs only in case from the one that is read.
     AmbiguousKey,
-    /// Regular expressions disagree on whether it is a case of an ASCII letter.
+    /// Regular expressions disagree on whether a letter of the text is a case of an ASCII letter.
     AmbiguousCase,
     NotAmount,
     /// The caller did not give this fact, as when a session's context was erased.
@@ -42,7 +43,7 @@ pub enum EvalErrorKind {
 }
 
 impl EvalErrorKind {
-    /// Whether it ends the evaluation, so that no other term can outweigh it.
+    /// Returns whether this error ends the evaluation, so that no other term can outweigh it.
     pub(super) fn is_final(self) -> bool {
         matches!(self, Self::TooMuchWork | Self::AmbiguousKey)
     }
@@ -113,7 +114,7 @@ impl Display for EvalError<'_> {
     }
 }
 
-/// The first few fields that the node's value comes from, such as `args.items[].price`.
+/// Returns the first few fields that the node's value comes from, such as `args.items[].price`.
 pub(super) fn fields_read_by(node: &Node) -> Vec<String> {
     let mut fields = Vec::new();
     let mut suffix = String::new();

@@ -178,7 +178,8 @@ impl<'a> Evaluator<'_, 'a> {
             .map_err(|kind| EvalError::new(kind, node))
     }
 
-    /// Where links are followed, so is the folder that the pattern starts with, as the prefix of `within` is.
+    /// Matches a path against a glob. Where links are followed, the folder that the pattern starts
+    /// with is followed too, as the prefix of `within` is.
     fn fits_glob(&mut self, glob: &Glob, text: &str) -> Result<bool, EvalErrorKind> {
         let text = self.operators.follow(text)?;
         self.operators.budget.search(&text, glob.size())?;
@@ -193,7 +194,7 @@ impl<'a> Evaluator<'_, 'a> {
         ))
     }
 
-    /// The first argument of a call. A reader's method parses the text itself, so in
+    /// Evaluates the first argument of a call. A reader's method parses the text itself, so in
     /// `url(x).getHostname()` the reader need not parse it first.
     fn receiver(&mut self, node: &'a Node, parameters: &[Types]) -> EvalResult<'a> {
         if let (Form::Call(reader), [text]) = (&node.form, node.operands.as_slice())

@@ -52,7 +52,7 @@ pub(super) struct Signature {
     style: CallStyle,
     /// A method's receiver comes first.
     pub parameters: &'static [Types],
-    /// A list is always one of strings.
+    /// The result's type. A list is always a list of strings.
     pub result: Types,
 }
 
@@ -226,7 +226,7 @@ impl Signature {
         Self::all(is_method).map(|signature| signature.name)
     }
 
-    /// Whether it is `url`, `email` or `path`, whose result only their methods can use.
+    /// Returns whether it is `url`, `email` or `path`, whose result only their methods can use.
     pub fn is_reader(&self) -> bool {
         !self.result.overlaps(Types::PLAIN)
     }
@@ -324,7 +324,7 @@ impl Signature {
                     |part: Cow<str>| budget.keep_item().map(|()| parts.push(text.part(part)));
                 match (self.function, rest) {
                     (Function::Words, _) => readers::words(text, &mut keep)?,
-                    // A negative limit is none.
+                    // A negative limit means no limit.
                     (_, [_, Datum::Int(limit)]) => split(
                         text,
                         other,
@@ -358,7 +358,8 @@ fn parse_double(text: &str) -> Option<f64> {
         .filter(|number| number.is_finite() || !text.bytes().any(|byte| byte.is_ascii_digit()))
 }
 
-/// At most `limit` parts, of which the last has the rest. An empty separator splits between letters.
+/// Splits the text into at most `limit` parts, of which the last has the rest. An empty separator
+/// splits between letters.
 fn split(
     text: &str,
     separator: &str,

@@ -17,7 +17,8 @@ impl InvalidExpression {
         }
     }
 
-    /// The problem with its line and column, then that line of the source, then a caret under the place.
+    /// Returns the problem with its line and column, then that line of the source, then a caret
+    /// under the place.
     pub fn shown_in(&self, source: &str) -> String {
         let (before, after) = source.split_at_checked(self.at).unwrap_or((source, ""));
         let line = 1 + before.bytes().filter(|&byte| byte == b'\n').count();

@@ -16,14 +16,14 @@ const OBJECTS_KEPT_SORTED: usize = 4;
 struct SortedMembers<'a> {
     text: &'a str,
     members: MemberList<'a>,
-    /// For an object of the arguments: the keys that have each folded spelling.
+    /// The keys that have each folded spelling, if the object is part of the arguments.
     spellings: BTreeMap<String, BTreeSet<String>>,
 }
 
 pub(super) struct MemberFinder<'a> {
     /// The text of the call's arguments. No tool reads any other object, so only here does case matter.
     args: &'a str,
-    /// The latest first.
+    /// The objects that are kept sorted, the latest first.
     sorted: Vec<SortedMembers<'a>>,
 }
 

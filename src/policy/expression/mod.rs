@@ -48,18 +48,19 @@ pub struct Bindings<'a> {
     pub context: Option<Value<'a>>,
     pub agent: Option<&'a str>,
     pub role: Option<&'a str>,
-    /// As `name@version`.
+    /// The skill, as `name@version`.
     pub skill: Option<&'a str>,
     /// The distinct skills allowed so far in the session.
     pub ran: Option<&'a [String]>,
     pub opened_by: Option<&'a str>,
-    /// With these, `path(x)` stands for the place that `x` leads to. Without them it is the path as written.
+    /// With these links, `path(x)` stands for the place that `x` leads to. Without them it is the
+    /// path as written.
     pub links: Option<&'a Links>,
     /// What is left of the check's budget. Without it, the expression has a whole one to itself.
     pub steps: Option<&'a Steps>,
 }
 
-/// It is stored as its text, and checked whenever it is read.
+/// A parsed expression. It is stored as its text, and checked whenever it is read.
 pub struct Expression {
     source: String,
     root: Node,
@@ -68,7 +69,8 @@ pub struct Expression {
 }
 
 impl Expression {
-    /// The error says what is wrong, and shows the place with its line and column.
+    /// Parses an expression. The error says what is wrong, and shows the place with its line and
+    /// column.
     pub fn parse(source: &str) -> Result<Self, String> {
         let root = parse::parse(source).map_err(|invalid| invalid.shown_in(source))?;
         let mut variables = 0;
@@ -108,7 +110,7 @@ impl Expression {
         outcome.map_err(|invalid| invalid.shown_in(&self.source))
     }
 
-    /// What is wrong with the first of its patterns that cannot be compiled.
+    /// Returns what is wrong with the first of its patterns that cannot be compiled.
     pub fn pattern_excess(&self) -> Option<Excess> {
         let mut excess = None;
         self.root.walk(&mut |node| {
@@ -119,7 +121,7 @@ impl Expression {
         excess
     }
 
-    /// The names under `values` that it reads.
+    /// Returns the names under `values` that it reads.
     pub fn value_names(&self) -> Vec<&str> {
         let mut names = Vec::new();
         self.root.walk(&mut |node| {
@@ -130,7 +132,8 @@ impl Expression {
         names
     }
 
-    /// What it compares with the name of an agent, a role or a skill. Nothing if that is too intricate to tell.
+    /// Returns the constants that it compares with the name of an agent, a role or a skill, or
+    /// `None` if it is too intricate to tell.
     pub fn name_comparisons(&self) -> Option<Comparisons<'_>> {
         let names = [
             Variable::Agent,
@@ -157,7 +160,7 @@ impl Expression {
             .spend_on(|budget| evaluate::evaluate(&self.root, bindings, values, budget))
     }
 
-    /// The items of the result if it is a list, or else the result alone.
+    /// Returns the items of the result if it is a list, or else the result alone.
     pub fn evaluate_list<'a>(
         &'a self,
         bindings: &Bindings<'a>,
@@ -172,7 +175,7 @@ impl Expression {
             .map_err(|kind| self.error(kind))
     }
 
-    /// A result that is no boolean is an error.
+    /// Evaluates a condition. A result that is not a boolean is an error.
     pub fn holds<'a>(
         &'a self,
         bindings: &Bindings<'a>,
@@ -183,7 +186,7 @@ impl Expression {
             .map_err(|kind| self.error(kind))
     }
 
-    /// An error in the result as a whole, for a caller that cannot use it.
+    /// Returns an error about the result as a whole, for a caller that cannot use that result.
     pub fn error(&self, kind: EvalErrorKind) -> EvalError<'_> {
         EvalError::new(kind, &self.root)
     }

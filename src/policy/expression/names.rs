@@ -18,7 +18,7 @@ const MOST_WORK: usize = 1 << 18;
 pub enum NameKind {
     Agent,
     Role,
-    /// As `name@version`.
+    /// A skill, as `name@version`.
     Skill,
     /// What `split("@")[0]` leaves of a skill.
     SkillName,
@@ -31,7 +31,7 @@ pub enum NameKind {
 enum Selector<'e> {
     /// What a loop and `in` go through: a list's items, or a map's keys.
     Each,
-    /// An index that only the call tells.
+    /// An index that is known only when a call comes.
     Any,
     At(usize),
     Field(&'e str),
@@ -174,7 +174,8 @@ enum Provenance<'e> {
 #[derive(Clone)]
 struct Source<'e> {
     provenance: Provenance<'e>,
-    /// Where it lies in the result, the innermost first. Empty if it is the result.
+    /// Where it lies in the result, the innermost first. It is empty if the source is the result
+    /// itself.
     slots: Vec<Slot<'e>>,
 }
 
@@ -244,8 +245,8 @@ fn put_in<'e>(mut sources: SourceList<'e>, slot: Slot<'e>) -> SourceList<'e> {
     sources
 }
 
-/// The sources of a result that is one of two. A side with no sources comes from the call and may be any
-/// text, so what the result is compared with need not be a name.
+/// Returns the sources of a result that is one of two. A side with no sources comes from the call
+/// and may be any text, so what the result is compared with need not be a name.
 fn either<'e>(one: SourceList<'e>, other: SourceList<'e>) -> SourceList<'e> {
     let may_be_any_text = one.is_empty() || other.is_empty();
     let is_kept =
@@ -253,7 +254,7 @@ fn either<'e>(one: SourceList<'e>, other: SourceList<'e>) -> SourceList<'e> {
     one.into_iter().chain(other).filter(is_kept).collect()
 }
 
-/// Nothing if the expression is too intricate to follow.
+/// Returns `None` if the expression is too intricate to follow.
 pub(super) fn comparisons(root: &Node) -> Option<Comparisons<'_>> {
     let mut tracer = Tracer {
         found: Comparisons::new(),
@@ -277,7 +278,7 @@ impl<'e> Tracer<'e> {
         Some(())
     }
 
-    /// The tree's height bounds this recursion.
+    /// Returns the sources of a node's result. The tree's height bounds this recursion.
     fn trace(&mut self, node: &'e Node) -> Option<SourceList<'e>> {
         let mut operands = Vec::with_capacity(node.operands.len());
         let outer_loops = self.items.len();
@@ -295,7 +296,8 @@ impl<'e> Tracer<'e> {
         Some(sources)
     }
 
-    /// A loop's first operand arrives as its items.
+    /// Works out a node's sources from those of its operands. A loop's first operand arrives as its
+    /// items.
     #[inline(never)]
     fn combine(&mut self, node: &'e Node, operands: Vec<SourceList<'e>>) -> Option<SourceList<'e>> {
         let mut operands = operands.into_iter();

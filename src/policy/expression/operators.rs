@@ -33,7 +33,8 @@ impl<'a, 'b> Operators<'a, 'b> {
         }
     }
 
-    /// The place that a path leads to through the check's links. With no links to follow, it is the path itself.
+    /// Returns the place that a path leads to through the check's links. With no links to follow,
+    /// it is the path itself.
     pub fn follow<'t>(&mut self, path: &'t str) -> Result<Cow<'t, str>, EvalErrorKind> {
         let Some(links) = self.links else {
             return Ok(path.into());
@@ -65,7 +66,7 @@ impl<'a, 'b> Operators<'a, 'b> {
         }))
     }
 
-    /// The order of two scalars of one type. NaN has none.
+    /// Returns the order of two scalars of one type. NaN has none.
     fn compare(&mut self, a: &Datum, b: &Datum) -> Result<Option<Ordering>, EvalErrorKind> {
         Ok(match (a, b) {
             (Datum::Text(a), Datum::Text(b)) => {
@@ -85,7 +86,8 @@ impl<'a, 'b> Operators<'a, 'b> {
         self.compare(a, b)?.ok_or(EvalErrorKind::OutOfRange)
     }
 
-    /// Parts of different types are an error at any depth, unless other parts already differ.
+    /// Compares two values deeply. Parts of different types are an error at any depth, unless other
+    /// parts already differ.
     pub fn equal(&mut self, a: &Datum<'a>, b: &Datum<'a>) -> Result<bool, EvalErrorKind> {
         // Input nests far deeper than the stack allows, so pairs of parts wait in a list.
         let mut waiting = Vec::new();
@@ -103,7 +105,7 @@ impl<'a, 'b> Operators<'a, 'b> {
         outcome
     }
 
-    /// Compares two values but for their parts, which it pairs up in `parts`.
+    /// Compares only the top level of two values, and pairs up their parts in `parts` for later.
     fn equal_on_top(
         &mut self,
         a: &Datum<'a>,
@@ -140,7 +142,8 @@ impl<'a, 'b> Operators<'a, 'b> {
         Ok(true)
     }
 
-    /// `in`. The container must be empty, or hold something of the type that is looked for.
+    /// Evaluates `in`. The container must be empty, or hold something of the type that is looked
+    /// for.
     fn contains(
         &mut self,
         container: &Datum<'a>,
@@ -187,7 +190,7 @@ impl<'a, 'b> Operators<'a, 'b> {
             .map_or(Ok(false), Err)
     }
 
-    /// The number of items in a list, or of keys in a map.
+    /// Returns the number of items in a list, or of keys in a map.
     pub fn size(&mut self, container: &Datum<'a>) -> Result<usize, EvalErrorKind> {
         if let Datum::List(items) = container {
             return Ok(items.len());
@@ -196,7 +199,7 @@ impl<'a, 'b> Operators<'a, 'b> {
         self.budget.spend(count).map(|()| count)
     }
 
-    /// The value that a map has for a key, yet to be read.
+    /// Returns the value that a map has for a key. It has yet to go through `read`.
     pub fn get(
         &mut self,
         map: &Datum<'a>,
@@ -217,7 +220,7 @@ impl<'a, 'b> Operators<'a, 'b> {
         }
     }
 
-    /// The value for a key among the entries of a map that the rule wrote.
+    /// Returns the value for a key among the entries of a map that the rule wrote.
     pub fn find(
         &mut self,
         entries: &[(Datum<'a>, Datum<'a>)],
@@ -238,7 +241,7 @@ impl<'a, 'b> Operators<'a, 'b> {
         self.members.find(object, key, self.budget)
     }
 
-    /// `container[index]`, yet to be read.
+    /// Returns `container[index]`, which has yet to go through `read`.
     pub fn index(
         &mut self,
         container: &Datum<'a>,

@@ -14,7 +14,7 @@ use crate::limits::{EXPRESSION_CHARS, EXPRESSION_DEPTH};
 
 type Parsed<T = Node> = Result<T, InvalidExpression>;
 
-/// From the loosest to the tightest.
+/// The binary operators, from the loosest to the tightest.
 const PRECEDENCE: [&[(&str, Operator)]; 3] = [
     &[
         ("==", Operator::Equal),
@@ -147,7 +147,7 @@ impl<'s> Parser<'s> {
         Ok(node)
     }
 
-    /// Terms joined by `||`, or by `&&`.
+    /// Parses terms joined by `||`, or by `&&`.
     fn chain(&mut self, symbol: &str) -> Parsed {
         let is_or = symbol == "||";
         let term = |parser: &mut Self| {
@@ -240,14 +240,15 @@ impl<'s> Parser<'s> {
         check::node(form, operands, at)
     }
 
-    /// An expression and the parenthesis that closes it.
+    /// Parses an expression and the parenthesis that closes it.
     fn last_argument(&mut self) -> Parsed {
         let node = self.expression()?;
         self.expect(")")?;
         Ok(node)
     }
 
-    /// What stands between brackets, divided by commas. In braces, each entry is a key and a value.
+    /// Parses what stands between brackets, divided by commas. In braces, each entry is a key and a
+    /// value.
     fn sequence(&mut self, closer: &str) -> Parsed<Vec<Node>> {
         let mut nodes = Vec::new();
         // A list or a map may end in a comma, and a call may not.
@@ -320,7 +321,8 @@ impl<'s> Parser<'s> {
         check::node(form, Vec::new(), at)
     }
 
-    /// The name after `values` or `session`. It must be written out, so that it can be checked at load.
+    /// Parses the name after `values` or `session`. It must be written out, so that it can be
+    /// checked at load.
     fn member_of(&mut self, owner: &str) -> Parsed<String> {
         let at = self.at;
         if self.accept(".")? {
@@ -337,7 +339,7 @@ impl<'s> Parser<'s> {
         ))
     }
 
-    /// The fields, indexes and methods that follow a value.
+    /// Parses the fields, indexes and methods that follow a value.
     fn members(&mut self, mut node: Node) -> Parsed {
         loop {
             let at = self.at;
@@ -364,7 +366,7 @@ impl<'s> Parser<'s> {
         }
     }
 
-    /// What follows `.?`. As in CEL, every field after an optional one is optional too.
+    /// Parses what follows `.?`. As in CEL, every field after an optional one is optional too.
     fn optional_fields(&mut self, map: Node, at: usize) -> Parsed {
         let mut names = vec![self.name()?.to_owned()];
         while self.accept(".")? || self.accept(".?")? {
@@ -384,7 +386,7 @@ impl<'s> Parser<'s> {
         ))
     }
 
-    /// What follows the opening parenthesis of a function, a method or a macro.
+    /// Parses what follows the opening parenthesis of a function, a method or a macro.
     fn call(&mut self, name: &str, receiver: Option<Node>, at: usize) -> Parsed {
         let is_method = receiver.is_some();
         let mut operands = Vec::new();

@@ -5,7 +5,7 @@ use super::invalid_expression::InvalidExpression;
 #[derive(Clone, PartialEq)]
 pub(super) enum Token<'s> {
     Name(&'s str),
-    /// Without its sign, since the smallest integer has no positive twin.
+    /// An integer without its sign, since the smallest integer has no positive twin.
     Int(u64),
     Double(f64),
     Text(String),
@@ -50,7 +50,7 @@ impl<'s> Tokens<'s> {
         self.take(self.rest.bytes().take_while(|&byte| wanted(byte)).count())
     }
 
-    /// The next token, and the offset at which it starts.
+    /// Returns the next token, and the offset at which it starts.
     pub fn next(&mut self) -> Result<(Token<'s>, usize), InvalidExpression> {
         self.take_while(|byte| byte.is_ascii_whitespace());
         while self.rest.starts_with("//") {
@@ -169,7 +169,7 @@ impl<'s> Tokens<'s> {
         Some(letter)
     }
 
-    /// What the text after a backslash stands for.
+    /// Returns what the text after a backslash stands for.
     fn escape(&mut self) -> Option<char> {
         if let [b'0'..=b'3', ..] = self.rest.as_bytes() {
             return self.code_point(3, 8);

@@ -81,7 +81,7 @@ pub(super) enum Form {
     Text(String),
     Type(Types),
     Variable(Variable),
-    /// `values.name`.
+    /// A read of `values.name`.
     Value(String),
     /// The variable of the loop that lies inside `depth` others, and the fields that it goes through.
     Item {
@@ -89,11 +89,11 @@ pub(super) enum Form {
         of: Rc<Vec<String>>,
     },
     List,
-    /// A key, its value, the next key, and so on.
+    /// The operands are a key, its value, the next key, and so on.
     Map,
     Field(String),
     Has(String),
-    /// `.?a.b.orValue(x)`: the map, then the fallback.
+    /// In `.?a.b.orValue(x)`, the operands are the map and then the fallback.
     OptionalFields(Vec<String>),
     Index,
     Not,
@@ -102,9 +102,9 @@ pub(super) enum Form {
     /// A whole chain of `&&`, so that a long one is not a deep one.
     And,
     Or,
-    /// `?:`
+    /// The conditional operator, `?:`.
     Choice,
-    /// The list or map, then the body. `map` may have a condition before its body.
+    /// The operands are the list or map, then the body. `map` may have a condition before its body.
     Loop(Loop),
     /// A method's receiver comes first.
     Call(&'static Signature),
@@ -118,7 +118,8 @@ pub(super) struct Node {
     /// The byte offset that a mistake in this node points at.
     pub at: usize,
     pub shape: ValueShape,
-    /// At most `limits::EXPRESSION_DEPTH`, which bounds every recursion over the tree.
+    /// The node's height is at most `limits::EXPRESSION_DEPTH`, which bounds every recursion over
+    /// the tree.
     pub height: u8,
 }
 

@@ -41,7 +41,7 @@ impl Types {
         .or(Self::DOUBLE)
         .or(Self::STRING)
         .or(Self::CONTAINER);
-    /// All but the results of readers, which can only be asked through their methods.
+    /// Every type but the results of readers, which can be used only through their methods.
     pub const PLAIN: Self = Self::JSON.or(Self::INT).or(Self::TYPE);
     pub const ANY: Self = Self::PLAIN.or(Self::URL).or(Self::EMAIL).or(Self::PATH);
 
@@ -121,7 +121,7 @@ impl ValueShape {
         }
     }
 
-    /// A list or a map that holds values of this shape.
+    /// Returns the shape of a list or a map that holds values of this shape.
     pub fn held_in(self, container: Types) -> Self {
         Self {
             types: container,
@@ -129,7 +129,8 @@ impl ValueShape {
         }
     }
 
-    /// One of its items, keys or values. Nothing is known of the items of an empty list.
+    /// Returns the shape of one of its items, keys or values. Nothing is known of the items of an
+    /// empty list.
     pub fn part(self) -> Self {
         let types = if self.inside == Types::NONE {
             Types::ANY

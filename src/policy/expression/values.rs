@@ -14,7 +14,8 @@ const SHORTEST_INDEXED: usize = 128;
 #[derive(Default)]
 pub struct Values {
     by_name: BTreeMap<String, Rc<Document<'static>>>,
-    /// By the address of the list's text. They are built for the first call that needs one.
+    /// The indexes, by the address of each list's text. They are built for the first call that
+    /// needs one.
     lists: OnceCell<BTreeMap<usize, ListIndex>>,
 }
 
@@ -30,7 +31,7 @@ fn bits_of(number: f64) -> u64 {
 }
 
 impl ListIndex {
-    /// Gives `None` unless the items are all strings or all exact numbers.
+    /// Returns `None` unless the items are all strings or all exact numbers.
     fn of(list: Value) -> Option<Self> {
         match list.items().next()?.kind() {
             Kind::String => list
@@ -61,7 +62,8 @@ impl Values {
         self.by_name.insert(name.to_owned(), value);
     }
 
-    /// Whether `list` holds `wanted`. Gives `None` if no index answers that, so that the list must be searched.
+    /// Returns whether `list` holds `wanted`, or `None` if no index answers that and the list must
+    /// be searched.
     pub(super) fn look_up(&self, list: Value, wanted: &Datum) -> Option<bool> {
         if list.raw().len() < SHORTEST_INDEXED {
             return None;

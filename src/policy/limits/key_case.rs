@@ -3,7 +3,8 @@
 
 use crate::json::Value;
 
-/// Goes through the upper case, so that the long s and the Kelvin sign fold as they do in those readers.
+/// Folds a key's case. It goes through the upper case, so that the long s and the Kelvin sign fold
+/// as they do in those readers.
 pub fn folded(key: &str) -> impl Iterator<Item = char> {
     key.chars()
         .filter_map(|letter| letter.to_uppercase().next()?.to_lowercase().next())
@@ -16,8 +17,9 @@ pub fn is_lookalike(key: &str, wanted: &str) -> bool {
     key != wanted && folded(key).eq(folded(wanted))
 }
 
-/// Whether a tool might read `field` from another member of `input` than the one with that very key. A dot in
-/// a field never descends, so `{"a": {"b": 1}}` is such a member for the field `a.b`.
+/// Returns whether a tool might read `field` from another member of `input` than the one with that
+/// very key. A dot in a field never descends, so `{"a": {"b": 1}}` is such a member for the field
+/// `a.b`.
 pub fn is_ambiguous(input: Value, field: &str) -> bool {
     let parents = || {
         field

@@ -23,7 +23,7 @@ pub fn is_skill_name(name: &str) -> bool {
     !name.is_empty() && !name.starts_with('-') && name.bytes().all(allowed)
 }
 
-/// The name and the version's digits.
+/// Splits a reference into its name and its version's digits, or returns `None` if it is malformed.
 pub fn split_skill_ref(reference: &str) -> Option<(&str, &str)> {
     let (name, digits) = reference.split_once('@')?;
     let is_version = !digits.is_empty()
@@ -52,7 +52,7 @@ pub struct RoleLimits {
     #[tsify(type = "Record<string, SkillLimits>")]
     #[cfg_attr(test, schemars(extend("propertyNames" = { "pattern": SKILL_REF_PATTERN })))]
     pub skills: BTreeMap<String, SkillLimits>,
-    /// For a MakerChecker server's flows. Tool calls ignore it.
+    /// Limits on a MakerChecker server's flows. Tool calls ignore them.
     #[tsify(optional)]
     pub run: Option<RunLimits>,
 }
@@ -71,7 +71,7 @@ pub struct RunLimits {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct SkillLimits {
-    /// Calls in one session.
+    /// The most calls in one session.
     #[tsify(optional)]
     pub max_invocations_per_run: Option<u64>,
     /// The largest amount in one call.
@@ -175,7 +175,7 @@ impl SkillLimits {
         self.amount_field.as_deref().unwrap_or("amount")
     }
 
-    /// The arguments that these limits read.
+    /// Returns the arguments that these limits read.
     pub fn fields(&self) -> impl Iterator<Item = &str> {
         let amount = self.max_amount_per_invocation.map(|_| self.amount_field());
         let listed = self.allowlist.as_ref().map(|list| list.field.as_str());
@@ -187,7 +187,8 @@ impl SkillLimits {
         [amount, listed, path].into_iter().flatten().chain(counted)
     }
 
-    /// The quotas that a call is charged for. Those that share a key share a total, so each field adds to it once.
+    /// Returns the quotas that a call is charged for. Those that share a key share a total, so each
+    /// field adds to it once.
     pub fn charged_quotas(&self) -> impl Iterator<Item = &Quota> {
         self.quotas
             .iter()

@@ -14,7 +14,8 @@ const LINKS_IN_A_PATH: usize = 40;
 const WALK_BYTES: usize = 256 << 10;
 /// The search for one call's links gives up once it has asked the disk about this many places.
 const SEARCH_PLACES: usize = 20_000;
-/// Or after this many steps. Each name is one, and so is each byte of a link's target, which may be all names.
+/// The search also gives up after this many steps. Each name is one, and so is each byte of a
+/// link's target, which may be all names.
 const SEARCH_STEPS: usize = 1 << 21;
 /// No walk looks the root up. It is listed as unreadable after a search that gave up, and no path can then be followed.
 const ROOT: &str = "/";
@@ -22,12 +23,12 @@ const ROOT: &str = "/";
 /// What the disk has at a path whose folder holds no link.
 #[derive(Clone)]
 pub enum DiskEntry {
-    /// A link, with its target as `readlink` gives it.
+    /// A link, with its target as `readlink` returns it.
     Link(String),
     Plain,
     /// Nothing is there, so nothing below it is looked up.
     Missing,
-    /// It may be a link.
+    /// The place could not be read, so it may be a link.
     Unreadable,
 }
 
@@ -38,14 +39,15 @@ pub struct Links(BTreeMap<String, Option<String>>);
 
 /// Where a path leads.
 pub struct Followed {
-    /// One for each different way in which a tool may read the path. It is empty if one of them cannot be followed.
+    /// There is one end for each different way in which a tool may read the path. The list is empty
+    /// if one of them cannot be followed.
     pub ends: Vec<String>,
     /// The bytes that were looked up on the way, as a measure of the work.
     pub work: usize,
 }
 
 impl Followed {
-    /// The end, if every tool comes to the same one.
+    /// Returns the end, if every tool comes to the same one.
     pub fn only_end(mut self) -> Option<String> {
         self.ends.pop().filter(|_| self.ends.is_empty())
     }
@@ -80,7 +82,7 @@ impl Links {
         self.0.is_empty()
     }
 
-    /// As an event keeps them. Gives `None` if there are no links.
+    /// Returns the links as an event keeps them, or `None` if there are none.
     pub fn recorded(&self) -> Option<CanonicalJson> {
         Some(self)
             .filter(|links| !links.is_empty())
@@ -156,8 +158,9 @@ impl Links {
     }
 }
 
-/// The paths that tools may hand to the system for this text. Some trim it, some turn backslashes into
-/// slashes, and many drop each `..` with the name before it, where the system would follow that name first.
+/// Returns the paths that tools may hand to the system for this text. Some trim it, some turn
+/// backslashes into slashes, and many drop each `..` with the name before it, where the system
+/// would follow that name first.
 fn readings(text: &str) -> Vec<String> {
     let mut readings = Vec::new();
     for text in [text, without_trailing_marks(text)] {
@@ -177,8 +180,8 @@ fn readings(text: &str) -> Vec<String> {
     readings
 }
 
-/// Goes from name to name as the system does, and gives the place where it ends. A place that is missing is
-/// passed like a plain one, since the tool may create it.
+/// Goes from name to name as the system does, and returns the place where it ends. A place that is
+/// missing is passed like a plain one, since the tool may create it.
 fn walk(path: &str, look_up: &mut dyn FnMut(&str) -> DiskEntry) -> Option<String> {
     let is_posix = Style::of(path)? == Style::Posix;
     let separators: &[char] = if is_posix {

@@ -12,14 +12,14 @@ pub use self::links::{DiskEntry, Followed, Links, is_absolute};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Style {
     Posix,
-    /// `C:\Users`. The first name is the drive.
+    /// A path such as `C:\Users`, whose first name is the drive.
     Drive,
-    /// `\\server\share`. The first two names are the server and the share.
+    /// A path such as `\\server\share`, whose first two names are the server and the share.
     Share,
 }
 
 impl Style {
-    /// Nothing for a path that does not start at a root.
+    /// Returns `None` for a path that does not start at a root.
     pub fn of(path: &str) -> Option<Self> {
         match path.as_bytes() {
             [b'/', ..] => Some(Self::Posix),
@@ -42,8 +42,8 @@ const SLASH: &[char] = &['/'];
 const EITHER_SLASH: &[char] = &['/', '\\'];
 
 impl<'a> AbsolutePath<'a> {
-    /// The path, if it has just one reading when no prefix says whose rules apply. A rule may exclude
-    /// names as well as admit them, so this also refuses any other spelling of a name.
+    /// Returns the path, if it has just one reading when no prefix says whose rules apply. A rule
+    /// may exclude names as well as admit them, so this also refuses any other spelling of a name.
     pub fn unambiguous(text: &'a str) -> Option<Self> {
         // The long s and the Kelvin sign are `s` and `k` to a file system that ignores case.
         let is_alias =
@@ -118,7 +118,7 @@ impl<'a> AbsolutePath<'a> {
         Some(Self { style, names })
     }
 
-    /// Whether this is the folder itself or lies below it.
+    /// Returns whether this is the folder itself or lies below it.
     pub fn is_within(&self, folder: &AbsolutePath) -> bool {
         // Each Windows volume has its own table for the case of other letters, so those must be equal.
         let same = |(ours, theirs): (&&str, &&str)| {
@@ -145,8 +145,8 @@ impl Display for AbsolutePath<'_> {
     }
 }
 
-/// Whether Windows takes the name as it is written. It drops trailing dots and spaces, reads what
-/// follows a colon as a stream, and opens a device for some names in any folder.
+/// Returns whether Windows takes the name as it is written. It drops trailing dots and spaces,
+/// reads what follows a colon as a stream, and opens a device for some names in any folder.
 fn is_plain_windows_name(name: &str) -> bool {
     let is_special = |byte: u8| byte < b' ' || b"<>:\"|?*".contains(&byte);
     !matches!(name.as_bytes(), [] | [.., b'.' | b' '])
@@ -185,14 +185,14 @@ pub fn is_valid_prefix(prefix: &str) -> bool {
     is_well_formed && !prefix.contains(['\n', '\r', '\u{2028}', '\u{2029}'].as_slice())
 }
 
-/// Whether `path` is `prefix` or lies below it, however the tool that gets it reads it.
+/// Returns whether `path` is `prefix` or lies below it, however the tool that gets it reads it.
 pub fn is_within(path: &str, prefix: &str) -> bool {
     let trimmed = without_trailing_marks(path);
     let ends_in_climb = trimmed.len() < path.len() && trimmed.ends_with("..");
     is_within_as_written(path, prefix) && (!ends_in_climb || is_within_as_written(trimmed, prefix))
 }
 
-/// Whether `path` still lies below `prefix` once both are followed through the links.
+/// Returns whether `path` still lies below `prefix` once both are followed through the links.
 pub fn leads_within(path: &str, prefix: &str, links: &Links) -> bool {
     if links.is_empty() {
         return true;

@@ -30,7 +30,7 @@ pub struct KnownRegistry {
     pub skills: BTreeMap<String, KnownSkill>,
     pub roles: BTreeMap<String, KnownRole>,
     pub agents: BTreeMap<String, KnownAgent>,
-    /// The unrevoked ones.
+    /// The conflicts that are not revoked.
     pub conflicts: Vec<KnownConflict>,
     pub rules: Rc<Rulebook>,
 }
@@ -53,7 +53,8 @@ pub struct KnownAgent {
     pub id: String,
     pub role: String,
     pub status: AgentStatus,
-    /// Retired only because a policy left it out, so a policy may bring it back.
+    /// Whether it was retired only because a policy left it out, in which case a policy may bring
+    /// it back.
     pub pruned: bool,
 }
 
@@ -66,9 +67,10 @@ pub struct KnownConflict {
 #[derive(Clone, Copy)]
 pub enum Scope<'a> {
     Add,
-    /// Also removes what the policy leaves out.
+    /// The plan also removes what the policy leaves out.
     Prune,
-    /// Only what differs from this earlier policy, so that changes made at run time stand.
+    /// The plan changes only what differs from this earlier policy, so that changes made at run
+    /// time stand.
     Since(&'a Policy),
 }
 
@@ -126,10 +128,10 @@ pub struct PolicyChange {
     pub subject: PolicySubject,
     /// The change as a sentence.
     pub summary: String,
-    /// With `set_limits` and `set_keep`: the change also takes away what the policy leaves out.
+    /// Whether a `set_limits` or `set_keep` change also takes away what the policy leaves out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub removes: Option<bool>,
-    /// Of the row that changes; empty when the change makes one.
+    /// The id of the row that changes. It is empty when the change makes a new row.
     #[serde(skip)]
     pub id: String,
     #[serde(skip)]
@@ -143,7 +145,8 @@ pub struct PolicyChange {
 }
 
 impl PolicyChange {
-    /// The names of the agent, role, skill and other role; empty where there is none.
+    /// Returns the names of the agent, role, skill and other role. A name is empty where there is
+    /// none.
     pub fn names(&self) -> [&str; 4] {
         let subject = &self.subject;
         [
@@ -155,7 +158,8 @@ impl PolicyChange {
         .map(|name| name.as_deref().unwrap_or(""))
     }
 
-    /// The body of the request that makes this change on a MakerChecker server, given the ids of roles and skills.
+    /// Returns the body of the request that makes this change on a MakerChecker server, given the
+    /// ids of roles and skills.
     pub fn body(&self, policy: &Policy, ids: &Ids) -> Option<Json> {
         let [agent, role, skill, other_role] = self.names();
         let role_id = ids.roles.get(role);
@@ -259,12 +263,13 @@ struct Planner<'a> {
 }
 
 impl Planner<'_> {
-    /// Whether to bring about something, given a test of whether a policy says it.
+    /// Returns whether the plan should bring something about. `said_by` tests whether a policy says
+    /// it.
     fn is_news(&self, said_by: &dyn Fn(&Policy) -> bool) -> bool {
         !matches!(self.scope, Scope::Since(earlier) if said_by(earlier))
     }
 
-    /// Whether to undo something that holds now.
+    /// Returns whether the plan should undo something that the registry holds.
     fn is_withdrawn(&self, said_by: &dyn Fn(&Policy) -> bool) -> bool {
         !said_by(self.wanted)
             && match self.scope {
@@ -290,7 +295,7 @@ impl Planner<'_> {
             PolicyAction::RestoreAgent => ["restore agent ", agent, "", ""],
             PolicyAction::Grant => ["grant ", skill, " to ", role],
             PolicyAction::RemoveConflict => ["remove the conflict between ", role, " and ", other],
-            // Changes to rules and values word their own.
+            // Changes to rules and values write their own summaries.
             _ => [""; 4],
         };
         let [agent, role, skill, other_role] =
@@ -372,8 +377,8 @@ impl Planner<'_> {
         Ok(())
     }
 
-    /// Where one half of a skill's `keep` goes. Like an approval rule, a half that the policy leaves out
-    /// is lifted only with a removal.
+    /// Returns where one half of a skill's `keep`, its input or its output, goes. Like an approval
+    /// rule, a half that the policy leaves out is lifted only with a removal.
     fn kept_in(&self, skill: &str, known: KeptIn, half: &dyn Fn(Keep) -> KeptIn) -> KeptIn {
         let said_by = |policy: &Policy| {
             half(

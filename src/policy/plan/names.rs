@@ -8,7 +8,7 @@ use crate::json::Invalid;
 use crate::policy::Policy;
 use crate::policy::rules::KnownNames;
 
-/// `changes` are those that are planned for this policy.
+/// Refuses a rule that uses an unknown name. `changes` are those that are planned for this policy.
 pub fn require_known_names(
     current: &KnownRegistry,
     wanted: &Policy,

@@ -14,7 +14,7 @@ fn value_text<'b>(book: &'b Rulebook, name: &str) -> Option<&'b str> {
     book.values().get(name).map(|value| value.root().raw())
 }
 
-/// The ids of the rules that both have, in the order of the first.
+/// Returns the ids of the rules that both books have, in the order of the first.
 fn shared_order<'b>(book: &'b Rulebook, other: &Rulebook) -> Vec<&'b str> {
     book.rules()
         .map(|rule| rule.id.as_str())
@@ -23,7 +23,7 @@ fn shared_order<'b>(book: &'b Rulebook, other: &Rulebook) -> Vec<&'b str> {
 }
 
 impl PolicyAction {
-    /// Whether `rules_change` makes this change.
+    /// Returns whether `rules_change` makes this change.
     pub fn is_about_rules(self) -> bool {
         matches!(
             self,
@@ -40,7 +40,7 @@ impl Planner<'_> {
     pub(super) fn rules(&mut self) {
         let current = &self.current.rules;
         let wanted = self.wanted.rulebook();
-        // With no earlier policy, everything in this one is news.
+        // With no earlier policy, everything in this one counts as new.
         let earlier = if let Scope::Since(earlier) = self.scope {
             earlier.rulebook()
         } else {
@@ -147,7 +147,7 @@ impl Planner<'_> {
     }
 }
 
-/// What a plan for this policy does to the rules and values, if anything.
+/// Returns what a plan for this policy does to the rules and values, if anything.
 pub fn rules_change(
     changes: &[PolicyChange],
     policy: &Policy,

@@ -19,7 +19,7 @@ const SMALLER: &str = r#"{
     "agents": {"bot": {"role": "clerk"}}
 }"#;
 
-/// The registry that holds exactly this policy.
+/// Returns the registry that holds exactly this policy.
 fn registry_of(policy: &Policy) -> KnownRegistry {
     let mut known_registry = KnownRegistry {
         rules: Rc::new(policy.rulebook()),
@@ -216,7 +216,7 @@ const COUNT: &str =
     r#"{"id": "count", "over": {"per": "agent", "max": 1, "window": "60s"}, "effect": "deny"}"#;
 const HOSTS: &str = r#"{"id": "hosts", "unless": "args.host in values.hosts", "effect": "deny"}"#;
 
-/// The summaries of a plan, and the ids of the rules after it.
+/// Returns the summaries of a plan, and the ids of the rules after it.
 fn rule_changes(current: &str, wanted: &str, scope: Scope) -> (Vec<String>, Vec<String>) {
     let current = registry_of(&policy(current));
     let wanted = policy(wanted);

@@ -41,7 +41,8 @@ pub fn refuse_idle_rules(policy: &Policy) -> Result<(), Invalid> {
     Ok(())
 }
 
-/// A rule on what nobody is granted stays valid, so that revoking a grant is never refused.
+/// Warns of each rule that can never match. A rule on what nobody is granted stays valid, so that
+/// revoking a grant is never refused.
 pub fn warn_of_idle_rules(policy: &Policy, warnings: &mut Vec<Invalid>) {
     let coverage = Coverage::of(policy);
     for (index, rule) in policy.rules.iter().enumerate() {
@@ -124,7 +125,8 @@ impl<'a> Coverage<'a> {
         }
     }
 
-    /// The later version that the grant has moved to, if it left this rule behind and got none of its own.
+    /// Returns the later version that the grant has moved to, if it left this rule behind and got
+    /// none of its own.
     fn unruled_successor(&self, rule: &Rule, skill: &str) -> Option<&str> {
         let (name, version) = parse_skill_ref(skill).filter(|_| !self.is_granted(rule, skill))?;
         let start = [name, "@"].concat();

@@ -15,17 +15,17 @@ pub type TimeSpan = RangeInclusive<Millis>;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct RollingTotal {
-    /// Oldest first. Each charge copies the total, so the copies share them.
+    /// The buckets, oldest first. Each charge copies the total, so the copies share them.
     buckets: Vec<Rc<Bucket>>,
-    /// Of all the buckets, so that a check need not add them up.
+    /// The sum of all the buckets, so that a check need not add them up.
     sum: Decimal,
     /// What the total held when the clock last went past all of it at once. That may have been a jump,
     /// so it counts again if the clock comes back.
     before_gap: Option<Rc<Bucket>>,
 }
 
-/// It counts until its last charge leaves the window. That keeps the earlier ones a little too long,
-/// which errs only towards refusing.
+/// A bucket counts until its last charge leaves the window. That keeps the earlier ones a little
+/// too long, which errs only towards refusing.
 #[derive(Serialize, Deserialize)]
 struct Bucket {
     last: Millis,

@@ -13,14 +13,15 @@ use crate::policy::expression::{Bindings, EvalError, EvalErrorKind, Expression, 
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Rule {
-    /// Unique in the policy: lower-case letters, digits and hyphens.
+    /// The rule's id, which is unique in the policy. It has lower-case letters, digits and hyphens.
     #[cfg_attr(test, schemars(pattern("^[a-z0-9][a-z0-9-]*$")))]
     pub id: String,
-    /// The skills that it covers, each as `name@version`, or as `name` for every version. Default: all.
+    /// The skills that it covers, each as `name@version`, or as `name` for every version. By
+    /// default it covers all skills.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(test, schemars(length(min = 1)))]
     pub skills: Option<Vec<String>>,
-    /// The roles that it covers. Default: all.
+    /// The roles that it covers. By default it covers all roles.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(test, schemars(length(min = 1)))]
     pub roles: Option<Vec<String>>,
@@ -39,7 +40,8 @@ pub struct Rule {
     pub over: Option<RuleTotal>,
     /// What happens to a call that matches, or that the rule cannot be evaluated for.
     pub effect: RuleEffect,
-    /// With `ask`: who must approve. It has the keys of a skill's `approval`, but for `above`.
+    /// Who must approve, when the effect is `ask`. It has the keys of a skill's `approval`, except
+    /// `above`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[tsify(type = "Omit<ApprovalRule, \"above\">")]
     #[cfg_attr(
@@ -50,11 +52,13 @@ pub struct Rule {
         )
     )]
     pub approval: Option<ApprovalRule>,
-    /// What the model, the approver and the log are told. Default: a sentence that names the rule.
+    /// What the model, the approver and the log are told. The default is a sentence that names the
+    /// rule.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(test, schemars(length(min = 1)))]
     pub reason: Option<String>,
-    /// Change no decision, and list the rule under `observed` on the call's event when it would have.
+    /// If true, the rule changes no decision. When it would have, it is listed under `observed` on
+    /// the call's event.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub observe: bool,
 }
@@ -73,7 +77,7 @@ impl PartialEq for Rule {
     }
 }
 
-/// The name in `name@version`.
+/// Returns the name in `name@version`.
 pub(super) fn skill_name(reference: &str) -> &str {
     reference
         .split_once('@')
@@ -94,7 +98,7 @@ impl Rule {
             .chain(self.over.iter().flat_map(RuleTotal::expressions))
     }
 
-    /// Each expression with its path in the rule.
+    /// Returns each expression with its path in the rule.
     pub(super) fn placed_expressions(&self) -> Vec<(Path, &Expression)> {
         let mut paths = Vec::new();
         paths.extend(self.when.as_ref().map(|_| Path::of(&["when"])));
@@ -103,14 +107,15 @@ impl Rule {
         paths.into_iter().zip(self.expressions()).collect()
     }
 
-    /// Lets the gate load a fact only for a call that needs it.
+    /// Returns whether the rule reads this fact, so that the gate loads it only for a call that
+    /// needs it.
     pub fn reads(&self, variable: Variable) -> bool {
         self.expressions()
             .any(|expression| expression.reads(variable))
     }
 
-    /// An error in `when` or in `unless` does not matter if the other rules out a match, unless it is
-    /// an ambiguous key.
+    /// Returns whether the rule matches a call. An error in `when` or in `unless` does not matter
+    /// if the other rules out a match, unless it is an ambiguous key.
     pub(super) fn matches<'a>(
         &'a self,
         bindings: &Bindings<'a>,

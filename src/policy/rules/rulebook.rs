@@ -14,7 +14,7 @@ use crate::policy::expression::Values;
 
 #[derive(Default)]
 pub struct Rulebook {
-    /// By id, in the order of the policy.
+    /// The rules by id, in the order of the policy.
     rules: IndexMap<String, Rc<Rule>>,
     values: Values,
     /// The positions of the rules that list each `name` or `name@version`, so a check sees no others.
@@ -26,7 +26,7 @@ pub struct Rulebook {
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct RulesChange {
-    /// The ids of the rules that come first from now on. The others follow as they did.
+    /// The ids of the rules that come first after the change. The others follow in their old order.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub order: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -42,7 +42,7 @@ pub struct RulesChange {
 }
 
 impl Rulebook {
-    /// A rulebook that holds just these.
+    /// Returns a rulebook that holds only these rules and values.
     pub fn of(rules: &[Rc<Rule>], values: Option<&Json>) -> Self {
         Self::default().changed(&RulesChange {
             rules: rules.to_vec(),
@@ -106,7 +106,7 @@ impl Rulebook {
         }
     }
 
-    /// In the order of the policy.
+    /// Returns the rules in the order of the policy.
     pub fn rules(&self) -> impl ExactSizeIterator<Item = &Rc<Rule>> + Clone {
         self.rules.values()
     }
@@ -119,7 +119,7 @@ impl Rulebook {
         &self.values
     }
 
-    /// The values as a policy writes them.
+    /// Returns the values as a policy writes them.
     pub fn values_object(&self) -> Json {
         let mut object = ObjectWriter::default();
         self.values
@@ -128,7 +128,7 @@ impl Rulebook {
         object.finish()
     }
 
-    /// The rules that a call of this skill by this role faces, in the order of the policy.
+    /// Returns the rules that a call of this skill by this role faces, in the order of the policy.
     pub fn covering(&self, skill: &str, role: &str) -> Vec<&Rule> {
         let listing = |name| self.by_skill.get(name).map_or(&[][..], Vec::as_slice);
         let mut lists = [

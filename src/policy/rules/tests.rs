@@ -4,7 +4,8 @@ use crate::json::to_json;
 use crate::policy::expression::Bindings;
 use crate::policy::testing::{document, policy, read_policy, with_rules};
 
-/// The outcome of one rule for a call, when 0.2 of any total is used: its reason, or else its charge.
+/// Returns one rule's outcome for a call when 0.2 of any total is used, with its reason or else its
+/// charge.
 fn judge(rule: &str, args: &str) -> (RuleOutcome, String) {
     let book = policy(&with_rules(&format!(r#"{{"id": "r", {rule}}}"#), "{}")).rulebook();
     let args = document(args);

@@ -19,12 +19,14 @@ const AMOUNT_CHARS: usize = 80;
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct RuleTotal {
-    /// An expression for what a call adds: a number, or a decimal in a string. Default: 1, which counts calls.
+    /// An expression for what a call adds: a number, or a decimal in a string. The default is 1,
+    /// which counts calls.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[tsify(type = "string")]
     #[cfg_attr(test, schemars(with = "Option<String>"))]
     pub sum: Option<Expression>,
-    /// An expression, or a list of them, whose value has a total of its own. Default: one total for all calls.
+    /// An expression, or a list of them, whose value has a total of its own. By default, all calls
+    /// share one total.
     #[serde(
         default,
         skip_serializing_if = "Vec::is_empty",
@@ -33,11 +35,11 @@ pub struct RuleTotal {
     #[tsify(type = "string | string[]")]
     #[cfg_attr(test, schemars(with = "Vec<String>", extend("type" = ["string", "array"], "minItems" = 1)))]
     pub per: Vec<Expression>,
-    /// The total may reach this.
+    /// The most that the total may reach.
     #[cfg_attr(test, schemars(range(min = 0)))]
     pub max: f64,
-    /// `session` or `lifetime`; `day`, `week` or `month` by the UTC calendar; or a rolling length such as
-    /// `30s`, `10m`, `1h` or `7d`, up to 31 days.
+    /// How far back the total looks: `session` or `lifetime`; `day`, `week` or `month` by the UTC
+    /// calendar; or a rolling length such as `30s`, `10m`, `1h` or `7d`, up to 31 days.
     #[tsify(
         type = "\"session\" | \"lifetime\" | \"day\" | \"week\" | \"month\" | `${number}${\"s\" | \"m\" | \"h\" | \"d\"}`"
     )]
@@ -84,7 +86,8 @@ fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Express
 pub struct Charge {
     /// The value of `per` as a JSON list of strings. It is often a person's address.
     pub per: String,
-    /// The same in the call's own spelling, if that differs. A store may have a total under it.
+    /// The value of `per` in the call's own spelling, if that differs. A store may have a total
+    /// under it.
     pub per_as_sent: Option<String>,
     pub amount: Decimal,
 }
@@ -94,7 +97,7 @@ impl RuleTotal {
         self.sum.iter().chain(&self.per)
     }
 
-    /// The path in the rule of each of `expressions`.
+    /// Returns the path in the rule of each of `expressions`.
     pub(super) fn paths(&self) -> Vec<Path> {
         let per = || Path::of(&["over", "per"]);
         let mut paths: Vec<Path> = self
@@ -109,7 +112,8 @@ impl RuleTotal {
         paths
     }
 
-    /// What is counted, as text. While this and the rule's id stay the same, so do the rule's totals.
+    /// Returns what is counted, as text. While this and the rule's id stay the same, so do the
+    /// rule's totals.
     pub fn definition(&self) -> String {
         let mut definition = to_json(&self.window).into_string();
         let sum = self.sum.as_ref().map_or("", Expression::source);

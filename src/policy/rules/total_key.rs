@@ -16,7 +16,7 @@ pub(super) fn key_part(part: &Datum) -> Result<String, EvalErrorKind> {
     })
 }
 
-/// The key as a JSON list of strings, and the same as it was sent if that differs.
+/// Returns the key as a JSON list of strings, and also the key as it was sent if that differs.
 pub(super) fn keys_of(parts: &[String]) -> (String, Option<String>) {
     let merged: Vec<Cow<str>> = parts.iter().map(|part| one_spelling(part)).collect();
     (
@@ -38,8 +38,8 @@ fn one_spelling(text: &str) -> Cow<'_, str> {
     }
 }
 
-/// Wider than what `email()` accepts, since merging can only make a total stricter. A URL or a path that holds
-/// an `@` keeps its case.
+/// This accepts more than `email()` does, since merging can only make a total stricter. A URL or a
+/// path that holds an `@` keeps its case.
 fn is_mail_address(text: &str) -> bool {
     let is_part = |part: &str| {
         !part.is_empty()

@@ -11,7 +11,7 @@ use crate::policy::document::undeclared;
 use crate::policy::expression::{EXACT_INTEGERS_END, Types};
 use crate::policy::limits::{filled, is_skill_name, not_negative};
 
-/// `values` is the policy's member of that name, as it was written.
+/// Checks the rules and values. `values` is the policy's member of that name, as it was written.
 pub fn validate(policy: &Policy, values: Value) -> Result<(), Invalid> {
     validate_value(values, 0).map_err(|invalid| invalid.under("values"))?;
     let too_many = format!("must list at most {POLICY_RULES} rules");
@@ -35,8 +35,8 @@ pub fn validate(policy: &Policy, values: Value) -> Result<(), Invalid> {
     Ok(())
 }
 
-/// A misspelt name could hide in an expression whose comparisons cannot be followed, and a pattern that
-/// cannot be compiled would fail on every call.
+/// Refuses expressions that are too intricate. A misspelt name could hide in an expression whose
+/// comparisons cannot be followed, and a pattern that cannot be compiled would fail on every call.
 pub fn refuse_intricate_expressions(policy: &Policy) -> Result<(), Invalid> {
     for (index, rule) in policy.rules.iter().enumerate() {
         for (path, expression) in rule.placed_expressions() {
@@ -82,7 +82,7 @@ fn validate_value(value: Value, depth: usize) -> Result<(), Invalid> {
 
 #[derive(Default)]
 struct Declared {
-    /// Each reference, and each name alone.
+    /// Each skill's reference, and also its name alone.
     skills: BTreeSet<String>,
     roles: BTreeSet<String>,
     values: BTreeSet<String>,

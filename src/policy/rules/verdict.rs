@@ -24,7 +24,7 @@ pub enum RuleOutcome {
 /// Why a rule could not be evaluated.
 pub struct Unreadable {
     pub kind: EvalErrorKind,
-    /// It names the field, and quotes no data.
+    /// A message that names the field, and quotes no data.
     pub message: String,
 }
 
@@ -40,7 +40,7 @@ impl From<EvalError<'_>> for Unreadable {
 pub struct Finding<'a> {
     pub rule: &'a Rule,
     pub outcome: RuleOutcome,
-    /// Set if the rule takes effect because it could not be evaluated.
+    /// This is set if the rule takes effect because it could not be evaluated.
     pub unreadable: Option<Unreadable>,
     /// Whether the rule matches only once the call's paths are followed through their links.
     pub is_by_link: bool,
@@ -48,17 +48,17 @@ pub struct Finding<'a> {
     pub charge: Option<Charge>,
 }
 
-/// Gives how much of the total that a charge belongs to is used already.
+/// Returns how much of the total that a charge belongs to is used already.
 pub type ReadTotal<'r> = dyn FnMut(&Rule, &RuleTotal, &Charge) -> Result<Decimal> + 'r;
 
 #[derive(Default)]
 pub struct Verdict<'a> {
-    /// One for each rule, in the order of the policy.
+    /// One finding for each rule, in the order of the policy.
     pub findings: Vec<Finding<'a>>,
 }
 
 impl<'a> Verdict<'a> {
-    /// Fails only if a total cannot be read.
+    /// Judges a call by these rules. It fails only if a total cannot be read.
     pub fn of(
         rules: &[&'a Rule],
         bindings: &Bindings,
@@ -85,7 +85,7 @@ impl<'a> Verdict<'a> {
             .filter(move |finding| finding.outcome == outcome)
     }
 
-    /// The first rule that denies. It outranks every ask.
+    /// Returns the first rule that denies. It outranks every ask.
     pub fn denial(&self) -> Option<&Finding<'a>> {
         self.with_outcome(RuleOutcome::Deny).next()
     }
@@ -144,7 +144,7 @@ impl<'a> Finding<'a> {
         Ok(finding)
     }
 
-    /// Whether the rule denies or asks, or would if it did not only observe.
+    /// Returns whether the rule denies or asks, or would if it did not only observe.
     pub fn takes_effect(&self) -> bool {
         !matches!(
             self.outcome,
@@ -158,7 +158,8 @@ impl<'a> Finding<'a> {
             .is_some_and(|error| error.kind == EvalErrorKind::AmbiguousKey)
     }
 
-    /// Why the rule takes effect. Our own wording quotes no argument, context, value or total.
+    /// Returns why the rule takes effect. Our own wording quotes no argument, context, value or
+    /// total.
     pub fn reason(&self) -> String {
         let reason = self.reason_of_rule();
         if self.is_by_link {

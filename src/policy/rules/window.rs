@@ -19,13 +19,13 @@ const UNITS: [(&str, Millis); 4] = [("d", DAY), ("h", HOUR), ("m", 60_000), ("s"
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Window {
-    /// One that a quota can have too.
+    /// A window that a quota can have too.
     Fixed(QuotaWindow),
-    /// The time that ends now, by its length.
+    /// A window of this length that ends at the present moment.
     Rolling(Millis),
 }
 
-/// A length of time such as `30s`, `10m`, `1h` or `7d`.
+/// Parses a length of time such as `30s`, `10m`, `1h` or `7d`.
 pub fn parse_length(text: &str) -> Option<Millis> {
     let (count, unit) = UNITS
         .iter()

@@ -10,12 +10,13 @@ use regex_syntax::hir::{Dot, Hir, Look, Repetition};
 use super::price::TransitionPrice;
 
 const DFA_CACHE_BYTES: usize = 2 << 20;
-/// For all the patterns of all gates. Any others are compiled for each check, which pays for that anyway.
+/// The memory kept for the compiled patterns of all gates. Patterns that do not fit are compiled
+/// for each check, which pays for that anyway.
 const MAX_KEPT_BYTES: usize = 64 << 20;
 
 thread_local! {
     static KEPT_BYTES: Cell<usize> = const { Cell::new(0) };
-    /// Setting one up takes longer than compiling a short pattern.
+    /// The compiler is shared, because setting one up takes longer than compiling a short pattern.
     static COMPILER: Compiler = {
         let mut compiler = Compiler::new();
         compiler.configure(Config::new().which_captures(WhichCaptures::None));

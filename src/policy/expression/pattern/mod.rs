@@ -94,7 +94,8 @@ impl Pattern {
         Ok(is_found)
     }
 
-    /// Compiling is paid for beforehand, and also where an earlier check has done it.
+    /// Charges for compiling before it starts, even if an earlier check has already compiled the
+    /// pattern.
     fn buy_searcher(&self, budget: &mut StepBudget) -> Result<Searcher, EvalErrorKind> {
         let tree = self
             .tree
@@ -108,8 +109,8 @@ impl Pattern {
     }
 }
 
-/// Counts the letters, classes and choices, with the repetitions written out. Those around `tree` make
-/// `copies` of it.
+/// Counts the letters, classes and choices, with the repetitions written out. `copies` is how often
+/// the enclosing repetitions repeat `tree`.
 fn parts_of(tree: &Hir, copies: usize) -> Result<usize, Unsupported> {
     match tree.kind() {
         HirKind::Literal(literal) => {

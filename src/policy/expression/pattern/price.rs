@@ -17,7 +17,7 @@ const STEPS_FOR_A_BYTE_RANGE: usize = 2;
 const STEPS_FOR_A_TRANSITION: usize = 4;
 const NFA_STATES_IN_A_STEP: usize = 12;
 
-/// The price of compiling `tree`, which is known before any of that work is done.
+/// Returns the price of compiling `tree`, which is known before any of that work is done.
 pub(super) fn of_compiling(tree: &Hir) -> usize {
     of_node(tree).saturating_add(STEPS_FOR_A_PATTERN)
 }
@@ -68,13 +68,14 @@ impl TransitionPrice {
         }
     }
 
-    /// A state's size is the bytes that its set takes, which is at least one for each member.
+    /// Returns the price of a transition between states of these sizes. A state's size is the bytes
+    /// that its set takes, which is at least one for each member.
     pub fn between(&self, size: usize, next_size: usize) -> usize {
         self.base + (size + next_size) * self.weight / NFA_STATES_IN_A_STEP
     }
 }
 
-/// What each state takes in the DFA's table, beside its set.
+/// Returns the bytes that each state takes in the DFA's table, beside its set.
 pub(super) fn row_bytes(dfa: &DFA) -> usize {
     size_of::<u32>() << dfa.byte_classes().stride2()
 }

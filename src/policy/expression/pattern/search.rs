@@ -50,7 +50,8 @@ pub(super) struct Searcher {
     /// The DFA does not show a state's set, so its size is taken from the growth of the cache. It is noted,
     /// because a new transition to a known state is as much work, and the cache does not grow by it.
     sizes: BTreeMap<LazyStateID, usize>,
-    /// The size of the one state that outlived the last clearing of the cache, under an id that is not told.
+    /// The size of the one state that outlived the last clearing of the cache, under an id that the
+    /// DFA does not reveal.
     size_of_survivor: usize,
 }
 

@@ -7,7 +7,8 @@ use super::{Excess, Pattern};
 use crate::limits::CHECK_STEPS;
 use crate::policy::expression::{EvalErrorKind, Steps};
 
-/// Those on which regex-lite agrees with RE2. `tests/interop/rules` compares the rest with RE2 itself.
+/// The parts of patterns on which regex-lite agrees with RE2. `tests/interop/rules` compares the
+/// rest with RE2 itself.
 const PARTS: &[&str] = &[
     "a",
     "b",
@@ -185,7 +186,7 @@ fn the_price_of_a_match_does_not_depend_on_earlier_calls() {
     assert_eq!(matches_that_fit(), matches_that_fit());
 }
 
-/// Whether the pattern gets through the text with this many steps.
+/// Returns whether the pattern gets through the text with this many steps.
 fn fits(steps: usize, pattern: &Pattern, text: &str) -> bool {
     Steps::default().spend_on(|budget| {
         budget.spend(CHECK_STEPS - steps).unwrap();

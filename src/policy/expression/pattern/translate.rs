@@ -10,7 +10,7 @@ use regex_syntax::ParserBuilder;
 use regex_syntax::ast::{ClassAsciiKind, ErrorKind};
 use regex_syntax::hir::Hir;
 
-/// What a pattern has that it may not.
+/// The part of a pattern that is not supported, in words for an error message.
 pub(super) type Unsupported = &'static str;
 
 pub(super) const TOO_LARGE: Unsupported = "so many repetitions; to bound a length, use size()";
@@ -40,7 +40,7 @@ pub(super) struct Translation {
     text: String,
     /// How deeply its groups are nested.
     pub depth: usize,
-    /// Whether any part of it does.
+    /// Whether any part of the pattern ignores case.
     pub ignores_case: bool,
 }
 
@@ -98,7 +98,7 @@ impl<'p> Translator<'p> {
             .is_some()
     }
 
-    /// Takes the text up to `end`, and passes over that too.
+    /// Returns the text before `end`, and moves past `end`.
     fn until(&mut self, end: &str) -> Option<&'p str> {
         let taken;
         (taken, self.rest) = self.rest.split_once(end)?;
@@ -273,7 +273,8 @@ impl<'p> Translator<'p> {
         Ok(())
     }
 
-    /// One letter, an escape such as `\d`, or in a class a range. Returns the code points of a letter or range.
+    /// Reads one letter, an escape such as `\d`, or in a class a range. Returns the code points of
+    /// a letter or range.
     fn member(&mut self, is_in_class: bool) -> Result<Option<RangeInclusive<u32>>, Unsupported> {
         if self.respell(&ESCAPED_CLASSES) {
             return Ok(None);

@@ -11,13 +11,13 @@ const WEB_SCHEMES: [&str; 5] = ["https", "http", "wss", "ws", "ftp"];
 pub struct UrlParts<'a> {
     pub scheme: &'a str,
     pub host: &'a str,
-    /// Empty if there is none.
+    /// The port, which is empty if the URL has none.
     pub port: &'a str,
     path: &'a str,
 }
 
 impl<'a> UrlParts<'a> {
-    /// The path as a request would carry it.
+    /// Returns the path as a request would carry it.
     pub fn escaped_path(&self) -> Cow<'a, str> {
         if self.path.is_empty() {
             "/".into()
@@ -27,7 +27,7 @@ impl<'a> UrlParts<'a> {
     }
 }
 
-/// The text up to the first of the `ends`, and the rest.
+/// Returns the text up to the first of the `ends`, and the rest.
 fn split_before<'a>(text: &'a str, ends: &[u8]) -> (&'a str, &'a str) {
     let end = text.bytes().position(|byte| ends.contains(&byte));
     end.and_then(|end| text.split_at_checked(end))
@@ -81,7 +81,8 @@ pub fn url(text: &str) -> Option<UrlParts<'_>> {
     })
 }
 
-/// With no sign and no leading zero, which some programs read as octal.
+/// Returns whether the text is a number in this range with no sign and no leading zero, which some
+/// programs read as octal.
 fn is_decimal(text: &str, least: u32, most: u32) -> bool {
     matches!(text.as_bytes(), [b'0'] | [b'1'..=b'9', ..])
         && text
@@ -106,9 +107,10 @@ fn is_host_name(host: &str) -> bool {
     has_plain_labels && !is_number
 }
 
-/// Whether the path is the same to a server that decodes, resolves or escapes it as to one that does not.
+/// Returns whether the path is the same to a server that decodes, resolves or escapes it as to one
+/// that does not.
 fn is_plain_path(path: &str) -> bool {
-    // Of the segment so far: how many dots it has, or `None` once it has anything else.
+    // This counts the dots of the current segment, and is `None` once it has anything else.
     let mut dots = Some(0);
     let mut bytes = path.bytes().chain([b'/']);
     while let Some(mut byte) = bytes.next() {

@@ -2,9 +2,10 @@
 
 use crate::policy::paths::{AbsolutePath, Style};
 
-/// It matches a whole path. `*` and `?` stay within a name, and `**` stands for any number of names.
+/// A pattern that matches a whole path. `*` and `?` stay within a name, and `**` stands for any
+/// number of names.
 pub struct Glob {
-    /// `None` for a pattern that starts with `**`, which fits every kind of path.
+    /// This is `None` for a pattern that starts with `**`, which fits every kind of path.
     style: Option<Style>,
     names: Vec<String>,
 }
@@ -43,7 +44,8 @@ impl Glob {
         self.names.iter().map(|name| name.len() + 1).sum()
     }
 
-    /// How many names at the start have no wildcard. The last name never counts, since it names the file.
+    /// Returns how many names at the start have no wildcard. The last name never counts, since it
+    /// names the file.
     fn folder_length(&self) -> usize {
         let folders = self.names.iter().take(self.names.len().saturating_sub(1));
         folders
@@ -51,7 +53,7 @@ impl Glob {
             .count()
     }
 
-    /// The folder that every match lies in, unless the pattern starts with a wildcard.
+    /// Returns the folder that every match lies in, unless the pattern starts with a wildcard.
     pub fn folder(&self) -> Option<String> {
         let names = self.names.get(..self.folder_length())?.join("/");
         match self.style.filter(|_| !names.is_empty())? {
@@ -102,8 +104,9 @@ fn names_fit(patterns: &[String], names: &[&str]) -> bool {
     )
 }
 
-/// Whether `items` fit a pattern in which a star stands for any run of them. After a mismatch only the
-/// last star takes one more item, so the time is at most the product of the two lengths.
+/// Returns whether `items` fit a pattern in which a star stands for any run of them. After a
+/// mismatch only the last star takes one more item, so the time is at most the product of the two
+/// lengths.
 fn fits<P: Iterator + Clone, I: Iterator + Clone>(
     mut pattern: P,
     mut items: I,

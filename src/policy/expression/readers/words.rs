@@ -8,10 +8,10 @@ use crate::policy::expression::EvalErrorKind;
 /// Takes each part of a text in turn, and may refuse more.
 pub type KeepPart<'k> = dyn FnMut(Cow<str>) -> Result<(), EvalErrorKind> + 'k;
 
-/// In first place these are grammar to sh, bash or zsh, and not the name of a program.
+/// As a command's first word, these are grammar to sh, bash or zsh, and not the name of a program.
 const RESERVED: &str = "case coproc do done elif else esac fi for foreach function if in nocorrect repeat select then time until while";
 
-/// Gives each word to `keep`, with its quotes removed.
+/// Passes each word to `keep`, with its quotes removed.
 pub fn words(command: &str, keep: &mut KeepPart) -> Result<(), EvalErrorKind> {
     let is_blank = |letter| letter == ' ' || letter == '\t';
     let mut rest = command.trim_start_matches(is_blank);
@@ -29,7 +29,8 @@ pub fn words(command: &str, keep: &mut KeepPart) -> Result<(), EvalErrorKind> {
     Ok(())
 }
 
-/// Not an assignment, a job or a reserved word.
+/// Returns whether a first word names a program, and is not an assignment, a job or a reserved
+/// word.
 fn is_program(word: &str) -> bool {
     !word.is_empty()
         && !word.contains('=')
@@ -37,7 +38,8 @@ fn is_program(word: &str) -> bool {
         && !RESERVED.split(' ').any(|known| known == word)
 }
 
-/// Reads up to the next blank that is not quoted. Gives nothing if the shell would do more than unquote.
+/// Reads up to the next blank that is not quoted. Returns `None` if the shell would do more than
+/// unquote.
 fn next_word(letters: &mut Chars) -> Option<String> {
     let mut word = String::new();
     while let Some(letter) = letters.next() {
