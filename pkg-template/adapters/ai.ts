@@ -39,11 +39,14 @@ interface AiTool {
 /** A tool as this file handles it. */
 interface Internals extends AiTool {
   isProviderExecuted?: boolean;
-  /** Code mode. At each step the SDK calls `bind`, and runs the tool that it gives in place of this one. */
+  /**
+   * In code mode, the SDK calls `bind` at each step, and runs the tool that it
+   * returns in place of this one.
+   */
   experimental_toolCaller?: { bind?(tools: unknown): AiTool };
 }
 
-/** The SDK's mark on what `toolSearch()` gives. */
+/** The SDK's mark on what `toolSearch()` returns. */
 const TOOL_SEARCH = Symbol.for("vercel.ai.toolSearch");
 
 type Execute = (input: unknown, options: unknown) => unknown;
@@ -58,7 +61,10 @@ function streaming(execute: Execute): Execute {
   };
 }
 
-/** The SDK ignores a stream that comes in a promise, as any must that follows a check. */
+/**
+ * The SDK ignores a stream that comes in a promise, and any stream that follows
+ * a check comes in one.
+ */
 function awaited(execute: Execute): Execute {
   return async (input, options) => {
     let result = execute(input, options);
@@ -86,7 +92,10 @@ function whyUngovernable(tool: Internals): string | undefined {
   return undefined;
 }
 
-/** A copy of `tool` whose every call is checked first and recorded after. */
+/**
+ * Returns a copy of `tool` whose every call is checked first and recorded
+ * after.
+ */
 export function governTool<T extends AiTool>(
   client: GovernedClient,
   context: GovernContext,
@@ -136,7 +145,9 @@ export function governTools<Tools extends Record<string, AiTool>>(
   );
 }
 
-/** The payment tool. Its name is the key that you give it in `tools`. */
+/**
+ * Returns the payment tool. Its name is the key that you give it in `tools`.
+ */
 export function paymentTool(
   options: SBO3LKeeperHubToolOptions,
 ): Tool<PaymentInput, SBO3LKeeperHubEnvelope | SBO3LKeeperHubErrorEnvelope> &

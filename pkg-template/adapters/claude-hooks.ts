@@ -25,7 +25,7 @@ export type HookEvent = (typeof HOOK_EVENTS)[number];
 
 /** How much longer than a wait for approval the host is told to give a hook. */
 const SECONDS_BESIDE_THE_WAIT = 60;
-/** Between the stages in which a check is ended. */
+/** The longest gap between the stages in which a check is ended. */
 const LONGEST_STEP_MS = 5_000;
 /** A timer that is set for longer fires at once. */
 export const LONGEST_TIMER_MS = 2 ** 31 - 1;
@@ -36,9 +36,15 @@ export interface HostCall extends Ending {
   event: HookEvent;
   hostSession: string;
   tool: string;
-  /** The same before and after the tool runs, and for no other call. */
+  /**
+   * Identifies the call. It is the same before and after the tool runs, and no
+   * other call has it.
+   */
   callRef: string;
-  /** JSON text, as the host wrote it, but for the folder of a search. */
+  /**
+   * The arguments as JSON text. They are as the host wrote them, except that a
+   * search gets its folder.
+   */
   input: string;
 }
 
@@ -122,14 +128,17 @@ export function readHostCall(text: string): HostCall {
 export const skillOf = ({ tools }: HookSettings, tool: string) =>
   Object.hasOwn(tools, tool) ? tools[tool] : undefined;
 
-/** False for a tool that the settings leave to the host. */
+/** Returns false for a tool that the settings leave to the host. */
 export const isGoverned = (
   settings: HookSettings,
   { tool }: HostCall,
 ): boolean =>
   settings.unmapped !== "pass" || skillOf(settings, tool) !== undefined;
 
-/** Resolves only after an allow, and ends in `withinMs` whatever the gate does. */
+/**
+ * Checks a call. It resolves only after an allow, and ends in `withinMs`
+ * whatever the gate does.
+ */
 export async function checkHostCall(
   client: Client,
   settings: HookSettings,

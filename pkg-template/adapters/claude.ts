@@ -57,7 +57,10 @@ interface ClaudeTool {
   handler(input: never, extra: never): Promise<unknown>;
 }
 
-/** A copy of `tool` whose every call is checked first and recorded after. */
+/**
+ * Returns a copy of `tool` whose every call is checked first and recorded
+ * after.
+ */
 export function governTool<T extends ClaudeTool>(
   client: GovernedClient,
   context: GovernContext,
@@ -110,7 +113,7 @@ export function governClaudeTool<Schema extends AnyZodRawShape>(
   return governTool(client, context, tool, options);
 }
 
-/** The payment tool, for `createSdkMcpServer`. */
+/** Returns the payment tool, for `createSdkMcpServer`. */
 export function paymentTool(
   options: SBO3LKeeperHubToolOptions,
 ): SdkMcpToolDefinition<{ aprp_json: z.ZodString }> & Settles {
@@ -130,7 +133,7 @@ export function paymentTool(
 export interface GovernHooksOptions {
   /** What rules read as `context` in each session. */
   context?: Record<string, unknown>;
-  /** Told once of each request for approval. */
+  /** Called once for each request for approval. */
   onRequest?: ApprovalOptions["onRequest"];
 }
 
@@ -140,8 +143,9 @@ const MARGIN_SECONDS = 10;
 const MOST_KEPT_CHECKS = 100;
 
 /**
- * The `hooks` option of `query`, which checks and records every tool call. `section` is as `hook` in the config
- * file. An allow leaves the host's own permissions in force, and any failure to check is a denial.
+ * Returns the `hooks` option of `query`, which checks and records every tool
+ * call. `section` has the form of `hook` in the config file. An allow leaves
+ * the host's own permissions in force, and any failure to check is a denial.
  */
 export function governHooks(
   client: Client,
@@ -163,7 +167,8 @@ export function governHooks(
       { path: [unknown] },
     );
   const timeout = hostTimeoutSeconds(settings);
-  // By `callRef`, oldest first. With its check at hand, a record can wait for a gate that is out of reach.
+  // The checks by `callRef`, oldest first. With its check at hand, a record can
+  // wait for a gate that is out of reach.
   const checks = new Map<string, AllowedCheck>();
 
   const before: HookCallback = async (input, _, { signal }) => {

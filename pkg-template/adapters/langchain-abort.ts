@@ -2,12 +2,18 @@
 // and throws its result away. The record must say how the function ended, so the adapter keeps the signal
 // from the wrapper and does the rejecting itself.
 
-/** Whether `func` is that wrapper. It has no mark, but it alone calls this method, whose name survives minifying. */
+/**
+ * Returns whether `func` is that wrapper. It has no mark, but it alone calls
+ * this method, whose name survives minifying.
+ */
 export function keepsRunningAfterAbort(func: unknown): boolean {
   return typeof func === "function" && String(func).includes(".runWithConfig(");
 }
 
-/** The wrapper reads `config.signal`, and finds none. The function gets a copy of the members, which has it. */
+/**
+ * Hides the signal from the wrapper, which reads `config.signal`. The function
+ * gets a copy of the members, and that copy has the signal.
+ */
 export function withSignalForToolOnly<
   Config extends { signal?: AbortSignal } | undefined,
 >(config: Config): Config {

@@ -48,8 +48,10 @@ export { GovernanceDeniedError };
 
 export interface LangChainToolOptions extends GovernedToolOptions {
   /**
-   * Your word that no `beforeToolCall` hook of `@langchain/mcp-adapters` changes arguments. Such a hook runs
-   * after the check and cannot be seen from here, so that package's tools are refused without this.
+   * Set this to confirm that no `beforeToolCall` hook of
+   * `@langchain/mcp-adapters` changes arguments. Such a hook runs after the
+   * check and cannot be seen from here, so that package's tools are refused
+   * without this.
    */
   mcpArgumentsUnchanged?: boolean;
 }
@@ -81,7 +83,10 @@ type Config =
 /** The record of a call that LangChain stopped waiting for, and whose end nobody can learn. */
 const ABANDONED: Recorded = { output: { aborted: true, outcome: "unknown" } };
 
-/** On what `interrupt()` throws for an answer that fails its schema. The question is then asked again. */
+/**
+ * LangGraph's mark on what `interrupt()` throws for an answer that fails its
+ * schema. The question is then asked again.
+ */
 const INVALID_RESUME = Symbol.for("langgraph.invalid_resume");
 
 /** LangGraph steers a run by throwing, and marks what it throws. */
@@ -128,7 +133,10 @@ function whyUngovernable(
   return undefined;
 }
 
-/** Whether each way into the tool is LangChain's own, and so ends in `_call`. */
+/**
+ * Returns whether each way into the tool is LangChain's own, and so ends in
+ * `_call`.
+ */
 function runsThroughCall(tool: Internals): boolean {
   const classes = [StructuredTool, Tool, DynamicTool, DynamicStructuredTool];
   return (
@@ -249,8 +257,9 @@ export function governToolkit<T extends LangChainTool>(
 }
 
 /**
- * As `governLangChainTool`, but a model's denied call is answered with an error message. Thrown,
- * the denial would end the run of any agent that has a `wrapToolCall` middleware.
+ * Works like `governLangChainTool`, but a model's denied call is answered with
+ * an error message. A thrown denial would end the run of any agent that has a
+ * `wrapToolCall` middleware.
  */
 export function governTool<T extends LangChainTool>(
   client: GovernedClient,
@@ -297,7 +306,7 @@ export function governTools<Tools extends ToolSet<LangChainTool>>(
   );
 }
 
-/** The payment tool. Its result is the envelope, as JSON text. */
+/** Returns the payment tool. Its result is the envelope, as JSON text. */
 export function paymentTool(
   options: SBO3LKeeperHubToolOptions,
 ): DynamicStructuredTool & Settles {

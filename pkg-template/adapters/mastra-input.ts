@@ -6,16 +6,22 @@ import { makeCoreTool } from "@mastra/core/utils";
 import { z } from "zod";
 import { isRecord } from "../common/is-record.js";
 
-/** On each tool that Mastra made, and on a spread of one. The first versions do not export it. */
+/**
+ * The mark on each tool that Mastra made, and on a spread of one. The first
+ * versions do not export it.
+ */
 const MASTRA_TOOL_MARKER = Symbol.for("mastra.core.tool.Tool");
 
-/** Gives the parsed input, or the failed validation that the tool would have returned. */
+/**
+ * Returns the parsed input, or the failed validation that the tool would have
+ * returned.
+ */
 type Parser = (
   input: unknown,
   context: unknown,
 ) => Promise<{ parsed: unknown } | { error: true }>;
 
-/** Nothing, for a tool that runs on its input as it comes. */
+/** Returns `undefined` for a tool that runs on its input as it comes. */
 export function parserOf(tool: object): Parser | undefined {
   const { id, inputSchema } = tool as { id?: string; inputSchema?: unknown };
   if (!(tool instanceof Tool || MASTRA_TOOL_MARKER in tool)) return undefined;
@@ -30,8 +36,9 @@ export function parserOf(tool: object): Parser | undefined {
 }
 
 /**
- * A copy of `context` that Mastra has marked. Only its tool builder can set the mark, so this takes the
- * context that the builder makes for an empty tool, and gives it the members of the real one.
+ * Returns a copy of `context` that Mastra has marked. Only its tool builder can
+ * set the mark, so this takes the context that the builder makes for an empty
+ * tool, and gives it the members of the real one.
  */
 export async function markedAsParsed<Context>(
   context: Context,

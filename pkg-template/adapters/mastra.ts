@@ -83,7 +83,7 @@ async function executeAndWatch(
   }
   try {
     const value = await execute();
-    // `suspend` itself resolves to nothing.
+    // `suspend` itself resolves to `undefined`.
     return { ok: true, value, paused: suspended && value === undefined };
   } catch (error) {
     if (!suspended || !isEarlySuspension(error)) throw error;
@@ -102,7 +102,10 @@ function classify(ended: Ended): Recorded | undefined {
   return reportedError(executed.value) ?? { output: executed.value };
 }
 
-/** A copy of `tool` whose every call is checked first and recorded after. */
+/**
+ * Returns a copy of `tool` whose every call is checked first and recorded
+ * after.
+ */
 export function governTool<T extends MastraTool>(
   client: GovernedClient,
   context: GovernContext,
@@ -170,7 +173,7 @@ export function governTools<Tools extends ToolSet<MastraTool>>(
   );
 }
 
-/** The payment tool. Its result is the envelope. */
+/** Returns the payment tool. Its result is the envelope. */
 export function paymentTool(
   options: SBO3LKeeperHubToolOptions,
 ): Tool<PaymentInput, SBO3LKeeperHubEnvelope | SBO3LKeeperHubErrorEnvelope> &

@@ -26,7 +26,10 @@ export interface Round extends Request {
   meta: string;
   /** Names the session, the skill, the tool and the caller. Only a request of the same scope continues a call. */
   scope: string;
-  /** Set if the request has `inputResponses` or `requestState`. `state` is the latter, or its verified payload. */
+  /**
+   * This is set if the request has `inputResponses` or `requestState`. `state`
+   * is the latter, or its verified payload.
+   */
   answer?: { state: unknown; responses: unknown };
 }
 
@@ -47,7 +50,10 @@ function answers(
     : answer.state === requestState;
 }
 
-/** They belong to no one tool object, because an HTTP server makes those for each request. */
+/**
+ * The conversations belong to no one tool object, because an HTTP server makes
+ * its tools anew for each request.
+ */
 const conversations = new Conversations<Round, InputRequired, unknown>(answers);
 
 /** The check has refused whatever cannot be copied, and has applied the limits. */
@@ -74,7 +80,10 @@ async function* laterRounds(
   return result;
 }
 
-/** `run` as a function for one later call, which has the async context of this request and not of the first. */
+/**
+ * Wraps `run` for one later call, which has the async context of this request
+ * and not of the first.
+ */
 function inThisContext(run: Round["run"]): Round["run"] {
   let begin: (given: Parameters<Round["run"]>) => void;
   const result = new Promise<Parameters<Round["run"]>>((resolve) => {
@@ -100,7 +109,10 @@ async function runFirstRound(checked: unknown, round: Round, call: Call) {
   return call.later ?? result;
 }
 
-/** Gives a function to call for each request. An answer that continues no call is checked as a new one. */
+/**
+ * Returns a function to call for each request. An answer that continues no call
+ * is checked as a new one.
+ */
 export function governRounds(
   client: GovernedClient,
   context: GovernContext,

@@ -16,10 +16,10 @@ export class McpExtras implements CallExtras {
 }
 
 export interface HostAnswer {
-  /** Of the question, where that is known. */
+  /** The method of the question, where that is known. */
   method: string | undefined;
   kind: "result" | "error";
-  /** JSON text. */
+  /** The answer as JSON text. */
   text: string;
 }
 

@@ -24,7 +24,10 @@ const METHOD_OF_ASKER = {
   requestSampling: "sampling/createMessage",
 };
 
-/** The request's `_meta` as JSON text. A progress token only names the request. */
+/**
+ * Returns the request's `_meta` as JSON text. A progress token only names the
+ * request.
+ */
 export function metaOf(request: RequestContext | undefined): string {
   return JSON.stringify({
     ...(request?.mcpReq ?? request)?._meta,
@@ -51,7 +54,10 @@ export function noteResponses(
   }
 }
 
-/** The context as the tool gets it: with the `_meta` that was checked, and with each answer put on the record first. */
+/**
+ * Returns the context as the tool gets it: with the `_meta` that was checked,
+ * and with each answer put on the record first.
+ */
 export function recordedContext(
   request: RequestContext | undefined,
   extras: McpExtras,

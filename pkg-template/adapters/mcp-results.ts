@@ -22,7 +22,10 @@ export interface InputRequired {
   requestState?: unknown;
 }
 
-/** Whether the tool answered with a question, and so will be called again. */
+/**
+ * Returns whether the tool answered with a question, and so will be called
+ * again.
+ */
 export function asksForInput(result: unknown): result is InputRequired {
   return isRecord(result) && result.resultType === "input_required";
 }
@@ -32,7 +35,7 @@ export function classifyResult(ended: Ended): Recorded | undefined {
   return asksForInput(ended.value) ? INTERRUPTED : reportedError(ended.value);
 }
 
-/** The error to record for a result that has `isError`. */
+/** Returns the error to record for a result that has `isError`. */
 export function reportedError(result: unknown): Recorded | undefined {
   if (!isRecord(result) || result.isError !== true) return undefined;
   const { content } = result;

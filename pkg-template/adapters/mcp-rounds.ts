@@ -10,7 +10,10 @@ const MAX_WAITING_CALLS = 1_000;
 
 /** One `tools/call` request. */
 export interface Request {
-  /** Gives a text that is the same for equal arguments. Most calls have one round, and never need it. */
+  /**
+   * Returns a text that is the same for equal arguments. Most calls have one
+   * round, and never need it.
+   */
   argumentsText(): string;
   signal?: AbortSignal | undefined;
 }
@@ -31,7 +34,7 @@ export class Conversation<Round extends Request, Question, Result> {
   /** The round that is under way. There is none while the host has a question. */
   round: Round | undefined;
   readonly #result: Promise<Result>;
-  /** Oldest first. The host has been given the first. */
+  /** The open questions, oldest first. The host has been given the first. */
   readonly #asking: Asking<Round, Question>[] = [];
   #onQuestion: (() => void) | undefined;
 
@@ -45,7 +48,10 @@ export class Conversation<Round extends Request, Question, Result> {
     this.#result = run(this);
   }
 
-  /** Ends the round with this question, and gives the round that answers it. `signal` withdraws the question. */
+  /**
+   * Ends the round with this question, and returns the round that answers it.
+   * `signal` withdraws the question.
+   */
   ask(
     question: Question,
     signal: AbortSignal = this.stop.signal,
@@ -95,7 +101,7 @@ interface Waiting<Round extends Request, Question, Result> {
 
 /** The calls that wait for an answer. */
 export class Conversations<Round extends Request, Question, Result> {
-  /** Oldest first. */
+  /** The waiting calls, oldest first. */
   readonly #waiting = new Set<Waiting<Round, Question, Result>>();
 
   /** `answers` says whether a round answers the question of the call that began with `first`. */

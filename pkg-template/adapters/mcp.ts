@@ -35,7 +35,7 @@ type Callback = (...parameters: never[]) => unknown;
 /** A tool's callback, what `registerTool` returned, or any object with a `handler`. */
 type McpTool = Callback | { handler: unknown };
 
-/** A governed callback always gives a promise. */
+/** A governed callback always returns a promise. */
 type Governed<T> = T extends (...parameters: infer Parameters) => infer Result
   ? (...parameters: Parameters) => Promise<Awaited<Result>>
   : T;
@@ -96,7 +96,10 @@ function governCallback(
   return handler;
 }
 
-/** Has the tool govern each callback that it is given later, unless that one is governed already. */
+/**
+ * Makes the tool govern each callback that it is given later, unless that one
+ * is governed already.
+ */
 function governUpdates(
   tool: RegisteredTool,
   governLater: (callback: unknown) => unknown,
@@ -147,7 +150,7 @@ export function governTools<Tools extends ToolSet<McpTool>>(
   ) as never;
 }
 
-/** The payment tool, as the three arguments of `registerTool`. */
+/** Returns the payment tool, as the three arguments of `registerTool`. */
 export function paymentTool(options: SBO3LKeeperHubToolOptions): Settles & {
   name: string;
   config: {

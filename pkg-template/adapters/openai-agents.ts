@@ -37,11 +37,17 @@ interface BuiltTool {
   invoke(runContext: never, input: string, details?: never): Promise<unknown>;
 }
 
-/** What `shellTool` gives for a local shell, and what `applyPatchTool` gives. */
+/**
+ * What `shellTool` returns for a local shell, and what `applyPatchTool`
+ * returns.
+ */
 type LocalTool =
   { type: "shell"; name: string } | { type: "apply_patch"; name: string };
 
-/** A copy of a function, shell or patch tool whose every call is checked first and recorded after. */
+/**
+ * Returns a copy of a function, shell or patch tool whose every call is checked
+ * first and recorded after.
+ */
 export function governTool<T extends BuiltTool | LocalTool>(
   client: GovernedClient,
   context: GovernContext,
@@ -106,7 +112,7 @@ export function governTools<Tools extends ToolSet<BuiltTool | LocalTool>>(
   return governEach(context, tools, skillRefs, governOne, { namesOf });
 }
 
-/** The payment tool. Its result is the envelope, as JSON text. */
+/** Returns the payment tool. Its result is the envelope, as JSON text. */
 export function paymentTool<Context = UnknownContext>(
   options: SBO3LKeeperHubToolOptions,
 ): FunctionTool<Context> & Settles {

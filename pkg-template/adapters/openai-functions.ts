@@ -30,7 +30,10 @@ interface Internals {
   name: string;
   outputSchema?: unknown;
   customDataExtractor?: unknown;
-  /** On what `agent.asTool()` gives: adds a listener, and returns the tool. */
+  /**
+   * Only a tool from `agent.asTool()` has this. It adds a listener, and returns
+   * the tool.
+   */
   on?(...listener: unknown[]): unknown;
   errorFunction?:
     | ((runContext: unknown, error: unknown, details: unknown) => unknown)
@@ -50,7 +53,10 @@ interface Invoked {
   mcpError?: Recorded;
 }
 
-/** Whether the model could do better with another call. The SDK would hide the message from it. */
+/**
+ * Returns whether the model could do better with another call. The SDK would
+ * hide the message from it.
+ */
 function isRefusal(error: unknown): error is Error {
   return (
     error instanceof GovernanceDeniedError ||

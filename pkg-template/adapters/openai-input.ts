@@ -15,7 +15,10 @@ export interface ParsedCall {
   text: string;
   /** What to check. */
   input: unknown;
-  /** Calls `invoke` with such `details` that the tool runs on `checked` or not at all. */
+  /**
+   * Calls `invoke` with `details` that make the tool run on `checked` or not at
+   * all.
+   */
   runOn(checked: unknown, details: unknown, invoke: Invoke): Promise<unknown>;
 }
 
@@ -33,7 +36,11 @@ function parseJson(text: string): unknown {
   }
 }
 
-/** For a parser that is out of reach: one behind a wrapper of `invoke`, or in a second copy of the SDK. */
+/**
+ * Refuses a call whose parser changes `checked`, if `details` hold the runner's
+ * input callback. This serves a parser that is out of reach: one behind a
+ * wrapper of `invoke`, or in a second copy of the SDK.
+ */
 async function runIfUnchanged(
   checked: unknown,
   details: unknown,

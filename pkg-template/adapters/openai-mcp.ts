@@ -9,7 +9,10 @@ import {
 import { reportedError } from "./mcp-results.js";
 import type { Recorded } from "./shared.js";
 
-/** By the call's arguments: the server gets the very object that was checked, and each call has its own. */
+/**
+ * The errors are keyed by the call's arguments. The server gets the very object
+ * that was checked, and each call has its own.
+ */
 const errors = new WeakMap<object, Recorded>();
 let watching = false;
 

@@ -3,7 +3,10 @@
 // What it is given and what it returns stays the same.
 import { getCurrentSpan, Runner, type Span } from "@openai/agents";
 
-/** By the span under which a run began, since each governed call has its own. */
+/**
+ * The runs are keyed by the span under which a run began, since each governed
+ * call has its own.
+ */
 const runs = new WeakMap<Span, ReturnType<Runner["run"]>>();
 let watching = false;
 
@@ -19,7 +22,9 @@ export function watchNestedRuns(): void {
   };
 }
 
-/** Whether the last run that began under `span` waits for an approval. */
+/**
+ * Returns whether the last run that began under `span` waits for an approval.
+ */
 export async function isWaitingForApproval(span: Span): Promise<boolean> {
   const result = await runs.get(span)?.catch(() => undefined);
   return Boolean(result?.interruptions?.length);

@@ -5,7 +5,10 @@ import type { CallExtras, Classify, Ended } from "../lib/internal.js";
 
 export type AgentContext = Omit<GovernContext, "skillRef">;
 
-/** A list of tools that know their names, or tools by name. `[]` has a list inferred as a tuple. */
+/**
+ * A list of tools that know their names, or tools by name. `[]` makes
+ * TypeScript infer a list as a tuple.
+ */
 export type ToolSet<Tool> =
   [] | readonly Tool[] | Readonly<Record<string, Tool>>;
 export type ToolOf<Tools> = Tools extends readonly (infer Tool)[]
@@ -54,7 +57,7 @@ export function callNamed(framework: string, id: unknown): CallExtras {
   return { callRef: `${framework}:${id.slice(-200).replace(/[^!-~]/g, "_")}` };
 }
 
-/** JSON text that is the same whatever the order of the keys. */
+/** Returns JSON text that is the same whatever the order of the keys. */
 export function sortedJson(value: unknown): string {
   const byKey = ([a]: [string, unknown], [b]: [string, unknown]) =>
     a < b ? -1 : 1;
@@ -78,7 +81,10 @@ export function unsupportedTool(
   );
 }
 
-/** A copy that keeps the tool's class, getters and hidden marks. The original stays as it was. */
+/**
+ * Returns a copy that keeps the tool's class, getters and hidden marks. The
+ * original stays as it was.
+ */
 export function copyWith<Tool extends object>(
   tool: Tool,
   changes: object,
@@ -106,7 +112,7 @@ function skillOf<Tool>(
       ? skillRefs(tool, name)
       : key !== undefined && skillRefs[key];
   if (skillRef) return skillRef;
-  // The official connector's words.
+  // These are the official connector's words.
   const message = `${caller}: no skillRef mapped for tool "${name}" — deny by default, refusing to govern an unmapped tool`;
   throw new GovernedToolsError("unmapped_tool", message);
 }

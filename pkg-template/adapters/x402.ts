@@ -75,8 +75,9 @@ async function signAuthorized(
 }
 
 /**
- * `wrapFetchWithPayment`, with one decision of the payment policy before each signature. A denial rejects with
- * a `GovernanceDeniedError`. From then on `payer` signs only for such a fetch.
+ * Works like `wrapFetchWithPayment`, with one decision of the payment policy
+ * before each signature. A denial rejects with a `GovernanceDeniedError`. From
+ * then on `payer` signs only for such a fetch.
  */
 export function governX402(
   fetch: Fetch,

@@ -7,7 +7,10 @@ import { counted, print, warn } from "./terminal.js";
 
 const RETRY_MS = 10_000;
 
-/** Resolves to what is broken; or to nothing, if the chain is intact or `signal` ends the check. */
+/**
+ * Resolves to what is broken, or to `undefined` if the chain is intact or
+ * `signal` ends the check.
+ */
 export async function findBreak(
   gate: Gate,
   signal: AbortSignal,

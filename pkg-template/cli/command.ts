@@ -26,7 +26,7 @@ interface Invocation<Known extends Options> {
 interface Definition<Known extends Options> {
   help: string;
   options: Known;
-  /** The most that the command takes. Default 0. */
+  /** The most operands that the command takes. The default is 0. */
   operands?: number;
   runsProgram?: boolean;
   run(invocation: Invocation<Known>): Promise<Exit>;

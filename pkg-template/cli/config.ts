@@ -46,7 +46,7 @@ export const CONFIG_KEYS = [
 /** Where each option of a gate was written. */
 export type GateSettings = Partial<Record<(typeof GATE_KEYS)[number], Setting>>;
 
-/** Its file names lead from the current folder. */
+/** A loaded config. Its file names are relative to the current folder. */
 export interface Config extends CommandSettings {
   /** The whole file. A command reads its own section from here. */
   root: Setting;
@@ -57,7 +57,7 @@ export interface Config extends CommandSettings {
   gate: GateSettings;
   /** The database in use: a file, or a URL's printable name. */
   database: string | null;
-  /** Set if that is PostgreSQL. */
+  /** This is set if the database is PostgreSQL. */
   postgres: PostgresUrl | null;
   /** The file that the config names, even where the environment's URL outranks it. */
   sqliteFile: string | null;
@@ -80,7 +80,10 @@ export const takeOverOption = { "take-over": { type: "boolean" } } as const;
 export const TAKE_OVER_HELP =
   "  --take-over        apply this config even if another has set up the database, or has replaced this one";
 
-/** The file named by `--config` or the environment, else the one in this folder, if there is one. */
+/**
+ * Returns the file named by `--config` or the environment, else the one in this
+ * folder, if there is one.
+ */
 export function findConfig(flag: string | undefined): string | undefined {
   const named = flag ?? fromEnvironment(Variable.Config);
   if (named !== undefined) return named;
@@ -129,7 +132,7 @@ function urlInEnvironment(): PostgresUrl | null {
   );
 }
 
-/** Of the gate's options it reads only `gateKeys`. */
+/** Reads a config. Of the gate's options it reads only `gateKeys`. */
 export function readConfig(
   root: Setting,
   gateKeys: readonly (keyof GateSettings)[] = GATE_KEYS,

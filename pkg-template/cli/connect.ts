@@ -14,7 +14,10 @@ export const targetOptions = {
 export const TARGET_HELP = `  --url URL          a running gate or server; default: $${Variable.Url}, else the config's database
 ${CONFIG_HELP}`;
 
-/** Never resolved: a gate in this process is reached through its `fetch`. */
+/**
+ * This host is never looked up, because a gate in this process is reached
+ * through its `fetch`.
+ */
 export const IN_PROCESS_URL = "http://gate.invalid";
 
 interface Target {
@@ -26,13 +29,16 @@ export function apiKey(): string {
   const key = fromEnvironment(Variable.ApiKey);
   if (key === undefined)
     throw new UsageError(`set ${Variable.ApiKey} to your key`);
-  // Checked here because fetch would quote the value in its error.
+  // The key is checked here because fetch would quote it in its error.
   if (!/^[ -~]+$/.test(key))
     throw new UsageError(`${Variable.ApiKey} must be one line of ASCII`);
   return key;
 }
 
-/** Without a final slash. The message never quotes the URL, which may hold a password. */
+/**
+ * Returns the URL without a final slash. An error never quotes the URL, which
+ * may hold a password.
+ */
 function checkedUrl(text: string): string {
   const url = URL.canParse(text) ? new URL(text) : undefined;
   if (
@@ -50,14 +56,19 @@ function checkedUrl(text: string): string {
   return `${url.origin}${url.pathname}`.replace(/\/+$/, "");
 }
 
-/** `--url`, else the environment's, which an explicit `--config` outranks. */
+/**
+ * Returns `--url`, or else the environment's URL unless `--config` was given.
+ */
 export function remoteUrl({ url, config }: Target): string | undefined {
   const text =
     url ?? (config === undefined ? fromEnvironment(Variable.Url) : undefined);
   return text === undefined ? undefined : checkedUrl(text);
 }
 
-/** A client for a gate or a MakerChecker server, with the key from the environment. `url` is from `remoteUrl`. */
+/**
+ * Returns a client for a gate or a MakerChecker server, with the key from the
+ * environment. `url` is from `remoteUrl`.
+ */
 export function remoteClient(url: string): Client {
   return createClient({ baseUrl: url, apiKey: apiKey() });
 }
@@ -71,7 +82,10 @@ export function localConfig(target: Target) {
   return loadConfig(target.config);
 }
 
-/** Either way the key in the environment says who is acting. */
+/**
+ * Runs `use` with a client for a URL or for the config's database. Either way
+ * the key in the environment says who is acting.
+ */
 export async function withClient<Result>(
   target: Target,
   use: (client: Client) => Promise<Result>,
@@ -93,8 +107,9 @@ export async function withClient<Result>(
 }
 
 /**
- * For a command that people count on to stop something. It names the database, since a shell that lacks the
- * service's environment opens the config's file, where the change succeeds and binds no running gate.
+ * Use this for a command that people count on to stop something. It names the
+ * database, since a shell that lacks the service's environment opens the
+ * config's file, where the change succeeds and binds no running gate.
  */
 export const withNamedGate: typeof withClient = (target, use) =>
   withClient(target, use, { namesDatabase: true });

@@ -36,10 +36,12 @@ async function openFile(
     throw new Failure(Exit.Usage, `${need}; upgrade, or ${withoutSqlite}`);
   });
   try {
-    // It holds tools' arguments and results. SQLite gives its side files the same mode.
+    // The file is private because it holds tools' arguments and results. SQLite
+    // gives its side files the same mode.
     if (!existsSync(file)) writeFileSync(file, "", { flag: "a", mode: 0o600 });
     const database = new sqlite.DatabaseSync(file);
-    // FULL, because an answered call must outlive a power cut as well as a crash.
+    // FULL is needed because an answered call must outlive a power cut as well
+    // as a crash.
     database.exec(
       `PRAGMA busy_timeout = ${BUSY_TIMEOUT_MS}; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON`,
     );

@@ -6,7 +6,10 @@ import { visible } from "./terminal.js";
 /** How the core ends the problem of a mistake in an expression. */
 const PLACE =
   /^(.*) \(line (\d+), column (\d+) of the expression\)\n.*\n *\^$/s;
-/** Folding and indentation add and remove only these, so all other characters keep their order. */
+/**
+ * Folding and indentation add and remove only these blanks, so all other
+ * characters keep their order.
+ */
 const BLANKS = /[ \t\r\n]/g;
 /** What stands for one character of the value, in each style that has escapes. */
 const UNITS: Partial<Record<Scalar.Type, RegExp>> = {
@@ -15,14 +18,14 @@ const UNITS: Partial<Record<Scalar.Type, RegExp>> = {
 };
 const LONGEST_WHOLE_LINE = 160;
 const SHOWN_AROUND = 60;
-/** Terminals give these two columns. */
+/** Terminals draw these characters two columns wide. */
 const WIDE =
   /[\p{sc=Han}\p{sc=Hangul}\p{sc=Hiragana}\p{sc=Katakana}\p{Emoji_Presentation}]/gu;
 
 export interface ExpressionPlace {
-  /** Without the place in the expression. */
+  /** The problem, without the place in the expression. */
   problem: string;
-  /** In the file's text. */
+  /** The offset in the file's text. */
   offset: number;
   /** The line of the file, and a caret under it. */
   excerpt: string[];
@@ -30,7 +33,10 @@ export interface ExpressionPlace {
 
 const solidLength = (text: string) => text.replace(BLANKS, "").length;
 
-/** Where the scalar's own text begins and ends: inside its quotes, or below its header. */
+/**
+ * Returns where the scalar's own text begins and ends: inside its quotes, or
+ * below its header.
+ */
 function bodyOf(scalar: Scalar, text: string): [number, number] {
   const [start = 0, end = 0] = scalar.range ?? [];
   if (scalar.type === Scalar.PLAIN) return [start, end];
@@ -39,7 +45,10 @@ function bodyOf(scalar: Scalar, text: string): [number, number] {
     : [text.indexOf("\n", start) + 1, end];
 }
 
-/** The offset of the character that follows `before` in the value, or else the end of the last one. */
+/**
+ * Returns the offset of the character that follows `before` in the value, or
+ * else the end of the last one.
+ */
 function offsetAfter(before: string, scalar: Scalar, text: string): number {
   const [start, end] = bodyOf(scalar, text);
   const quote = text.charAt(start - 1);
@@ -74,7 +83,10 @@ function excerptAt(offset: number, scalar: Scalar, text: string): string[] {
   return [`  ${shown(end)}`, `  ${" ".repeat(indent)}^`];
 }
 
-/** Nothing unless `problem` is about a place in an expression, and `node` is where that was written. */
+/**
+ * Returns `undefined` unless `problem` is about a place in an expression, and
+ * `node` is where that was written.
+ */
 export function placeInExpression(
   problem: string,
   node: unknown,

@@ -24,7 +24,7 @@ export class Failure extends Error {
   }
 }
 
-/** Wrong arguments. The command's `--help` is pointed to. */
+/** A mistake in the arguments. Its message points to the command's `--help`. */
 export class UsageError extends Failure {
   constructor(message: string) {
     super(Exit.Usage, message);

@@ -10,7 +10,7 @@ import {
 import { UsageError } from "./failure.js";
 import { readSettings, type Setting } from "./settings.js";
 
-// Both have `agents`, and both have `rules`.
+// Both kinds of policy have `agents`, and both have `rules`.
 const TOOL_POLICY_KEYS = ["skills", "roles", "conflicts", "rules", "values"];
 const PAYMENT_POLICY_KEYS = [
   "version",
@@ -31,7 +31,10 @@ const contentsOf = ({ gate, root }: Config): Contents => ({
   config: root,
 });
 
-/** With no file, the config. The kind with the most keys wins, so that one stray key is reported as such. */
+/**
+ * Reads the file, or the config if none is named. The kind with the most keys
+ * wins, so that one stray key is reported as such.
+ */
 export function readAnyKind(
   file: string | undefined,
   configFlag: string | undefined,
@@ -49,7 +52,10 @@ export function readAnyKind(
     : { gate: { payments: root } };
 }
 
-/** The tool policy in a file of any kind; with no file, the config's. */
+/**
+ * Reads the tool policy in a file of any kind, or the config's if no file is
+ * named.
+ */
 export function readToolPolicy(
   file: string | undefined,
   configFlag: string | undefined,

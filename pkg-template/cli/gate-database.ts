@@ -5,7 +5,7 @@ import type { GateStore, PostgresStore } from "../lib/index.js";
 export interface Database<Store = GateStore | PostgresStore> {
   store: Store;
   hasChain(): Promise<boolean>;
-  /** Where `store copy` took the chain, if it did. */
+  /** Returns where `store copy` took the chain, if it did. */
   movedTo(): string | undefined;
   close(): Promise<void>;
 }

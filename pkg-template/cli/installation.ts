@@ -3,7 +3,9 @@
 import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 
-/** A file in pkg/, where every chunk of the command lies. */
+/**
+ * Returns the path of a file in pkg/, where every chunk of the command lies.
+ */
 export function packageFile(name: string): string {
   return fileURLToPath(new URL(name, import.meta.url));
 }

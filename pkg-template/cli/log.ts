@@ -36,7 +36,10 @@ function follow(gate: Gate): void {
   });
 }
 
-/** What takes the lines of an MCP server's standard error. A log of text needs nothing, since the server can write to it. */
+/**
+ * Returns what takes the lines of an MCP server's standard error. With a text
+ * log it returns `undefined`, since the server can write there itself.
+ */
 export function serverLog(
   server: string,
 ): ((line: string) => void) | undefined {

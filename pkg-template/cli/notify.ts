@@ -3,7 +3,10 @@
 import { isRecord } from "../common/is-record.js";
 import type { Path, Setting } from "./settings.js";
 
-/** Gives the value of the variable that `name` names, which holds a receiver's URL or its secret. */
+/**
+ * Returns the value of the variable that `name` names, which holds a receiver's
+ * URL or its secret.
+ */
 export type Lookup = (name: Setting, holds: "url" | "secret") => string;
 
 export const fromVariable: Lookup = (name) => {
@@ -12,7 +15,10 @@ export const fromVariable: Lookup = (name) => {
   throw name.mistake(`the variable ${name.value} is not set`);
 };
 
-/** For checking a config with no secret at hand. */
+/**
+ * Stands in for the variables, so that a config can be checked with no secret
+ * at hand.
+ */
 export const standIn: Lookup = (name, holds) =>
   holds === "url"
     ? `https://${holds}.invalid/${name.value}`
@@ -45,13 +51,15 @@ function targetOf(setting: Setting, lookup: Lookup): unknown {
   return target;
 }
 
-/** The gate's option. The core finds the other mistakes. */
+/**
+ * Converts the setting to the gate's option. The core finds the other mistakes.
+ */
 export function notifyOption(setting: Setting, lookup: Lookup): unknown {
   if (!Array.isArray(setting.value)) return setting.value;
   return setting.value.map((_, index) => targetOf(setting.at(index), lookup));
 }
 
-/** The variables that hold the receivers' URLs and secrets. */
+/** Returns the variables that hold the receivers' URLs and secrets. */
 export function notifyVariables({ value }: Setting): string[] {
   const targets = Array.isArray(value) ? value.filter(isRecord) : [];
   return targets
@@ -59,7 +67,10 @@ export function notifyVariables({ value }: Setting): string[] {
     .filter((name) => typeof name === "string");
 }
 
-/** The core's complaint about `url` or `secret`, in the config's words. Nothing for any other. */
+/**
+ * Rewords the core's complaint about `url` or `secret` in the config's terms.
+ * Returns `undefined` for any other complaint.
+ */
 export function mistakeInVariable(
   notify: Setting,
   path: Path,

@@ -56,7 +56,10 @@ function optionsFrom(
   return options;
 }
 
-/** Gives a complaint about an option the place where that option was written. */
+/**
+ * Runs work, and adds to any complaint about an option the place where that
+ * option was written.
+ */
 async function traced<Result>(
   settings: GateSettings,
   attempt: Promise<Result>,
@@ -104,7 +107,10 @@ export interface Findings {
   advice: string[];
 }
 
-/** Throws the first mistake, or gives the warnings. Needs no secret, and touches no database. */
+/**
+ * Throws the first mistake, or returns the warnings. It needs no secret, and
+ * touches no database.
+ */
 export async function checkSettings(settings: GateSettings): Promise<Findings> {
   // The gate would print them itself, without their places.
   const { warn } = console;
@@ -167,7 +173,10 @@ function optionsToRun(config: Config, takesOver = false): OpenGateOptions {
   };
 }
 
-/** The config's workflow, checked as a gate checks it, for a command that starts it without a gate. */
+/**
+ * Returns the config's workflow, checked as a gate checks it, for a command
+ * that starts it without a gate.
+ */
 export async function keeperHubOf({
   keeperhub,
 }: GateSettings): Promise<GateOptions["keeperhub"]> {
@@ -238,7 +247,7 @@ async function openStored(
   }
 }
 
-/** Every option but the store, and where the signing key came from. */
+/** Returns every option but the store, and where the signing key came from. */
 function optionsOf(config: Config): [OpenGateOptions, string | undefined] {
   const key = signingKeyOf(config);
   const options = optionsToRun(config);
@@ -262,8 +271,9 @@ interface StartFlags {
 }
 
 /**
- * The gate that a config describes, with its policy, payments and users applied. It rejects if the core
- * finds that the database is another config's. Warnings go to standard error.
+ * Opens the gate that a config describes, with its policy, payments and users
+ * applied. It rejects if the core finds that the database is another config's.
+ * Warnings go to standard error.
  */
 export async function openConfiguredGate(
   config: Config,
@@ -285,7 +295,10 @@ export async function openConfiguredGate(
   );
 }
 
-/** The gate in a config's database as it stands: no policy or list of users is applied, and KeeperHub is never called. */
+/**
+ * Opens the gate in a config's database as it stands: no policy or list of
+ * users is applied, and KeeperHub is never called.
+ */
 export async function visitGate(
   config: Config,
   otherwise = "reach a running gate with --url",

@@ -14,7 +14,7 @@ function describeSpace(space: string): string {
   return `${name} (U+${code}); replace each one with an ordinary space`;
 }
 
-/** For a file that does not parse: the likely cause, and its offset. */
+/** Returns the likely cause and its offset, for a file that does not parse. */
 export function damageIn(
   text: string,
 ): { offset: number; problem: string } | undefined {
@@ -30,13 +30,19 @@ export function damageIn(
     : undefined;
 }
 
-/** For unquoted text, which silently takes in an odd space that was meant as indentation. */
+/**
+ * Names an odd space at the start of unquoted text, which silently takes in one
+ * that was meant as indentation.
+ */
 export function leadingOddSpace(text: string): string | undefined {
   const space = AT_START.exec(text);
   return space ? `this is ${describeSpace(space[0])}` : undefined;
 }
 
-/** For a key or value that was refused: a note on an odd space in it, or else nothing. */
+/**
+ * Returns a note on an odd space in a key or value that was refused. The note
+ * is empty if there is none.
+ */
 export function noteOnOddSpace(...texts: unknown[]): string {
   const space = ANYWHERE.exec(
     texts.filter((text) => typeof text === "string").join(""),

@@ -1,6 +1,7 @@
 /**
- * libpq's `channel_binding=require` and `require_auth`. The driver logs in however the server asks it to, so an
- * impostor could ask for the password in clear, or let the client in without proving anything.
+ * Enforces libpq's `channel_binding=require` and `require_auth`. The driver
+ * logs in however the server asks it to, so an impostor could ask for the
+ * password in clear, or let the client in without proving anything.
  */
 
 import pg from "pg";
@@ -13,7 +14,7 @@ const METHODS: Record<string | symbol, string> = {
   authenticationSASL: "scram-sha-256",
 };
 
-/** Gives why this way to log in is refused, if it is. */
+/** Returns why this way to log in is refused, if it is. */
 function objection(
   { channel_binding, require_auth }: Parameters,
   method: string,
@@ -64,7 +65,7 @@ function watchLogin(
   };
 }
 
-/** The class of client for a pool with these parameters. */
+/** Returns the class of client for a pool with these parameters. */
 export function clientClass(parameters: Parameters): new () => pg.Client {
   return class extends pg.Client {
     constructor(config?: pg.ClientConfig) {

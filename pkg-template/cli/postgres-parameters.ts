@@ -13,7 +13,7 @@ export const SSL_MODES = [
 interface Meaning {
   /** libpq's variable, which stands in where the URL leaves the parameter out. */
   variable?: string;
-  /** The values that can be honoured. Default: any text. */
+  /** The values that can be honoured. By default, any text can. */
   takes?: string[] | { pattern: RegExp; inWords: string };
 }
 
@@ -72,9 +72,9 @@ const MEANINGS = {
     variable: "PGSSLMAXPROTOCOLVERSION",
     takes: TLS_VERSIONS,
   },
-  // Ours.
+  // This one is ours.
   tenant: {},
-  // Prisma's.
+  // These are Prisma's.
   schema: {},
   connection_limit: {
     takes: { pattern: /^[1-9]\d*$/, inWords: "a number from 1" },
@@ -124,7 +124,9 @@ export const isParameter = (name: string): name is Parameter =>
   Object.hasOwn(MEANINGS, name);
 export const isIgnored = (name: string): boolean => IGNORED.has(name);
 
-/** What the value should have been, if it is not that. */
+/**
+ * Returns what the value should have been, or `undefined` if it is acceptable.
+ */
 export function expectedOf(name: Parameter, value: string): string | undefined {
   const { takes }: Meaning = MEANINGS[name];
   if (Array.isArray(takes))

@@ -1,4 +1,7 @@
-/** libpq's `sslmode`, with a safer default. The driver's own reading differs: it never falls back, and always verifies. */
+/**
+ * Implements libpq's `sslmode`, with a safer default. The driver's own reading
+ * differs: it never falls back, and always verifies.
+ */
 
 import { existsSync, readFileSync } from "node:fs";
 import { BlockList, isIP } from "node:net";
@@ -53,7 +56,10 @@ function contentOf(
   return existsSync(file) ? read(file) : undefined;
 }
 
-/** The authority that the server is checked against, and what this client shows of itself. */
+/**
+ * Returns the authority that the server is checked against, and what this
+ * client shows of itself.
+ */
 function certificates(parameters: Parameters): ConnectionOptions {
   const {
     sslrootcert,
@@ -77,7 +83,10 @@ function certificates(parameters: Parameters): ConnectionOptions {
   };
 }
 
-/** The ways to connect, in the order in which they are tried. False is without TLS. */
+/**
+ * Returns the ways to connect, in the order in which they are tried. `false`
+ * means without TLS.
+ */
 export function tlsAttempts(
   parameters: Parameters,
   host: string,

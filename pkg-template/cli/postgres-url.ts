@@ -47,14 +47,17 @@ const SSL_WORDS: Record<string, string> = {
   0: "disable",
 };
 
-/** Anything with a scheme, so that a mistyped URL is not taken for the name of a file. */
+/**
+ * Matches anything with a scheme, so that a mistyped URL is not taken for the
+ * name of a file.
+ */
 export const isUrl = (text: string): boolean =>
   /^\s*[a-z][\w+:]+:\/\//i.test(text);
 
 const hasSecret = ({ password, sslpassword }: Parameters) =>
   (password ?? sslpassword) !== undefined;
 
-/** Gives false for a name that is not known. */
+/** Returns false for a name that is not known. */
 function put(
   parameters: Parameters,
   [name = "", encoded]: (string | undefined)[],

@@ -17,7 +17,9 @@ import {
 } from "./postgres-tls.js";
 import type { PostgresUrl } from "./postgres-url.js";
 
-/** One for the transaction, and the rest for reads beside it. */
+/**
+ * One connection is for the transaction, and the rest are for reads beside it.
+ */
 const CONNECTIONS = 4;
 const CONNECT_TIMEOUT_SECONDS = 9;
 const UNDEFINED_TABLE = "42P01";
@@ -100,7 +102,10 @@ function poolsFor(parameters: Parameters, host: string): pg.Pool[] {
   });
 }
 
-/** The server was not reached, or has refused after the handshake. No TLS setting would help. */
+/**
+ * Returns whether the server was not reached, or has refused after the
+ * handshake. Then no TLS setting would help.
+ */
 const isBesideTls = (error: unknown): boolean =>
   error instanceof pg.DatabaseError ||
   error instanceof AggregateError ||

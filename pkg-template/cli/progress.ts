@@ -31,7 +31,10 @@ function statusLine() {
   return { draw, clear };
 }
 
-/** For a file that is being verified. A pipe has no size, and gets only the counts. */
+/**
+ * Shows progress for a file that is being verified. A pipe has no size, and
+ * gets only the counts.
+ */
 export function progressBar(size: number | undefined) {
   const { draw, clear } = statusLine();
   const update = ({ bytes, events }: { bytes: number; events: number }) => {
@@ -41,7 +44,10 @@ export function progressBar(size: number | undefined) {
   return { update, clear };
 }
 
-/** For a database whose state is being built from its events. A log gets a line for each tenth. */
+/**
+ * Shows progress for a database whose state is being built from its events. A
+ * log gets a line for each tenth.
+ */
 export function migrationProgress(file: string) {
   const { draw, clear } = statusLine();
   let loggedTenths: number | undefined;

@@ -43,7 +43,10 @@ function startOf(node: unknown): number | undefined {
   return isNode(node) ? node.range?.[0] : undefined;
 }
 
-/** The node at `path`, and where its key or item begins; for one that is missing, where its parent does. */
+/**
+ * Returns the node at `path`, and where its key or item begins. For a missing
+ * node, it returns where the parent begins.
+ */
 function locate(
   document: Document,
   path: Path,
@@ -61,7 +64,7 @@ function locate(
   return { node: isAlias(node) ? node.resolve(document) : node, offset };
 }
 
-/** Such as `roles.clerk.grants[0]`. */
+/** Writes a path in the form `roles.clerk.grants[0]`. */
 function spell(path: Path): string {
   const steps = path.map((step) =>
     typeof step === "number" ? `[${step}]` : `.${step}`,
@@ -101,7 +104,7 @@ export class Setting {
     );
   }
 
-  /** As `file:line:column`. */
+  /** The place, as `file:line:column`. */
   get place(): string {
     return place(
       this.#source,
@@ -127,7 +130,10 @@ export class Setting {
     );
   }
 
-  /** The file `name`, taken from the folder of the file that holds this setting. */
+  /**
+   * Returns the path of the file `name`, relative to the folder of the file
+   * that holds this setting.
+   */
   fileNamed(name: string): string {
     return isAbsolute(name) ? name : join(dirname(this.file), name);
   }
@@ -135,7 +141,7 @@ export class Setting {
 
 const STRING_OR_COMMENT = /"(?:[^"\\\n]|\\.)*"|\/\/.*|\/\*[\s\S]*?\*\//g;
 
-/** Spaces stand in for them, so that lines and columns stay true. */
+/** Replaces comments with spaces, so that lines and columns stay true. */
 function withoutComments(json: string): string {
   return json.replace(STRING_OR_COMMENT, (found) =>
     found.startsWith('"') ? found : found.replace(/./g, " "),

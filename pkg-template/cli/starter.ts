@@ -19,7 +19,7 @@ export const StarterFile = {
   Tests: TESTS_NAMES[0],
 } as const;
 
-/** From the folder in which the command is run. */
+/** This path is relative to the folder in which the command is run. */
 const SCHEMAS = "node_modules/governed-tools/pkg/schemas";
 export const DATABASE = "governed-tools.db";
 export const EXAMPLE_AGENT = "example-agent";
@@ -62,7 +62,7 @@ function schemaLine(folder: string, schema: string): string {
   return `# yaml-language-server: $schema=./${relative(folder, `${SCHEMAS}/${schema}`).replaceAll(sep, "/")}`;
 }
 
-/** The tests of `EXAMPLE_POLICY`. */
+/** Returns the tests of `EXAMPLE_POLICY`. */
 export function starterTests(folder: string): string {
   const step = (args: string, expect: string) =>
     `      - agent: ${EXAMPLE_AGENT}\n        skill: send-mail@1\n        args: { ${args} }\n        expect: ${expect}\n`;
@@ -78,7 +78,10 @@ ${step("to: [colleague@example.com], cc: null, subject: Invoice 7", "allow")}
 ${step("to: [outsider@example.net]", denied)}${step("to: [colleague@example.com], bcc: [outsider@example.net]", denied)}`;
 }
 
-/** Another program's text: quoted, and with nothing in it hidden from whoever reviews the file. */
+/**
+ * Quotes another program's text, so that nothing in it is hidden from whoever
+ * reviews the file.
+ */
 function quotedBlock(
   value: object,
   defaultKeyType: "PLAIN" | "QUOTE_DOUBLE",

@@ -1,6 +1,6 @@
 import { visible } from "./terminal.js";
 
-/** Lines whose columns are as wide as their widest cell. */
+/** Returns lines whose columns are as wide as their widest cell. */
 export function table(rows: string[][]): string[] {
   const shown = rows.map((row) => row.map(visible));
   const widths: number[] = [];

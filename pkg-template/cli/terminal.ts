@@ -5,7 +5,10 @@ import { asEscapes } from "../common/escapes.js";
 // Controls, format characters (direction marks among them), unassigned code points, and all that draws as nothing or as a space.
 const HIDDEN = /(?! )[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]/gu;
 
-/** One line, with each hidden character written as JSON would escape it. */
+/**
+ * Returns the text as one line, with each hidden character written as JSON
+ * would escape it.
+ */
 export function visible(text: string): string {
   return text.replace(HIDDEN, asEscapes);
 }
@@ -28,12 +31,15 @@ export function print(...lines: Lines): void {
 let writeWarning = (lines: string[]): void =>
   void process.stderr.write(asText(lines));
 
-/** As `print`, to standard error. */
+/** Works like `print`, but writes to standard error. */
 export function warn(...lines: Lines): void {
   writeWarning(lines.flat());
 }
 
-/** Gives `write` the lines of each later warning. It must make them `visible` itself. */
+/**
+ * Sends the lines of each later warning to `write`, which must make them
+ * `visible` itself.
+ */
 export function redirectWarnings(write: (lines: string[]) => void): void {
   writeWarning = write;
 }

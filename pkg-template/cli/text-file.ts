@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { codeOf, Exit, Failure, unreadable } from "./failure.js";
 
-/** Without its byte-order mark. */
+/** Reads a text file, without its byte-order mark. */
 export function readText(file: string): string {
   try {
     return new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(file));

@@ -14,7 +14,10 @@ export function isLocated(error: unknown): error is Located {
   );
 }
 
-/** The error as a mistake in `setting`, which is the value that it points at. */
+/**
+ * Returns the error as a mistake in `setting`, which is the value that it
+ * points at.
+ */
 export function mistakeIn(
   setting: Setting,
   { problem, expected }: Located,

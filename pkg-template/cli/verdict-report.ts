@@ -16,7 +16,7 @@ function signer(
   return [...key, pinned ? "key pinned and matched" : UNPINNED];
 }
 
-/** What lies before the first bundle and after the last. */
+/** Describes what lies before the first bundle and after the last. */
 function rollovers(
   first: BundleSuccess | undefined,
   last: BundleSuccess | undefined,

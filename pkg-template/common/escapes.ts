@@ -1,4 +1,6 @@
-/** Every character as JSON can escape it, so that JSON text keeps its value. */
+/**
+ * Writes every character as a JSON escape, so that JSON text keeps its value.
+ */
 export function asEscapes(text: string): string {
   return text.replace(
     /[\s\S]/g,

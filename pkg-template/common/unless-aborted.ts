@@ -1,4 +1,7 @@
-/** What `work` gives, unless `signal` is aborted first. The work goes on either way. */
+/**
+ * Resolves to the result of `work`, unless `signal` is aborted first. The work
+ * goes on either way.
+ */
 export function unlessAborted<Result>(
   signal: AbortSignal,
   work: Promise<Result>,

@@ -17,7 +17,7 @@ const baseUrl = new URL(".", location.href).href;
 export interface Account {
   client: Client;
   user: GateIdentity;
-  /** The whole chain, or one session of it. */
+  /** Fetches the whole chain, or one session of it. */
   fetchBundle(sessionId?: string): Promise<Response>;
 }
 
@@ -36,7 +36,8 @@ export async function signIn(
   apiKey: string,
   options?: CallOptions,
 ): Promise<Account> {
-  // No retries: a person is watching, and every failure offers to try again.
+  // There are no retries, because a person is watching and every failure offers
+  // to try again.
   const client = createClient({ baseUrl, apiKey, retries: 0 });
   const user = await client.gate.me(options);
   sessionStorage.setItem(STORAGE_NAME, apiKey);

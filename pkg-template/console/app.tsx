@@ -63,7 +63,10 @@ export function App() {
   );
 }
 
-/** After a reload. Only the gate's refusal of the stored key leads back to the form. */
+/**
+ * Signs in again after a reload. Only the gate's refusal of the stored key
+ * leads back to the form.
+ */
 function Resuming({
   enter,
   leave,

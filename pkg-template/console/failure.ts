@@ -5,7 +5,7 @@ import { ApiError, GovernedToolsError } from "../lib/index.js";
 export const isKeyRefused = (error: unknown): boolean =>
   error instanceof ApiError && error.status === 401;
 
-/** Someone else got there first. */
+/** Returns whether someone else got there first. */
 export const isConflict = (error: unknown): boolean =>
   error instanceof ApiError && error.status === 409;
 

@@ -31,7 +31,10 @@ export function fileSize(bytes: number): string {
     : `${number(Math.round(bytes / 1e5) / 10)} MB`;
 }
 
-/** For payloads, whose members `redact` may have removed or replaced. */
+/**
+ * Reads a text from a payload, whose members `redact` may have removed or
+ * replaced.
+ */
 export function textAt(value: unknown, ...path: string[]): string {
   const found = path.reduce(
     (parent, name) => (parent as Record<string, unknown> | undefined)?.[name],
@@ -44,7 +47,10 @@ export function paymentAmount(request: unknown): string {
   return dollars(textAt(request, "amount", "value"));
 }
 
-/** For a token transfer this is the recipient, not the token's contract. */
+/**
+ * Returns who is paid. For a token transfer this is the recipient, not the
+ * token's contract.
+ */
 export function payee(request: unknown): string {
   const named = ["url", "address", "recipient"].map((name) =>
     textAt(request, "destination", name),

@@ -12,5 +12,5 @@ export interface Pulse
 
 export const PulseContext = createContext<Pulse | undefined>(undefined);
 
-/** Undefined for a visitor, and until the gate's first answer. */
+/** Returns `undefined` for a visitor, and until the gate's first answer. */
 export const usePulse = (): Pulse | undefined => useContext(PulseContext);

@@ -1,4 +1,5 @@
-// Browsers and anything else. The module is text, so that no bundler needs a setting.
+// The entry for browsers and any other runtime. The module is text, so that no
+// bundler needs a setting.
 import { useFileSystem } from "../lib/files.js";
 import { useModule } from "../lib/wasm.js";
 import base64 from "./core.wasm.js";
@@ -6,7 +7,8 @@ import base64 from "./core.wasm.js";
 useModule(() => {
   const binary = atob(base64);
   const bytes = new Uint8Array(binary.length);
-  // A loop, because `Uint8Array.from` with a callback is many times slower.
+  // This is a loop because `Uint8Array.from` with a callback is many times
+  // slower.
   for (let index = 0; index < bytes.length; index++)
     bytes[index] = binary.charCodeAt(index);
   return new WebAssembly.Module(bytes);

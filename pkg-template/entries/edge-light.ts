@@ -1,4 +1,5 @@
-// Vercel's edge runtime, which has its own way to import a module.
+// The entry for Vercel's edge runtime, which has its own way to import a
+// module.
 import { useModule } from "../lib/wasm.js";
 import module from "./core.wasm?module";
 

@@ -1,5 +1,6 @@
-// Node, Deno and Bun. The module is text, so that single-file bundles need no side file.
-// It is JSON, because Node reads that a third faster than the same text in a script.
+// The entry for Node, Deno and Bun. The module is text, so that single-file
+// bundles need no side file. It is JSON, because Node reads that a third faster
+// than the same text in a script.
 
 import { useFileSystem } from "../lib/files.js";
 import { useModule } from "../lib/wasm.js";

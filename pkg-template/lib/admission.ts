@@ -1,4 +1,4 @@
-// Has the gate let in a request to /mcp, which the host then answers itself.
+// Asks the gate to admit a request to /mcp, which the host then answers itself.
 import type { GateHandle, VisitHandle } from "../generated/core.js";
 import type { Gate } from "./gate.js";
 import {
@@ -17,9 +17,12 @@ export interface Admission {
     /** The session in which the gateway makes this user's calls. It is opened if there is none. */
     sessionId(agentName: string): Promise<string>;
   };
-  /** Empty unless the request is a POST. */
+  /** The body, which is empty unless the request is a POST. */
   body: Uint8Array;
-  /** Whether the request's key would be let in now, to act as this agent. It rejects if the gate cannot tell. */
+  /**
+   * Resolves to whether the request's key would be let in now, to act as this
+   * agent. It rejects if the gate cannot tell.
+   */
   isStillAdmitted(agentName: string): Promise<boolean>;
   /** Gives the body's room back to its user. Calling it again does nothing. */
   release(): void;
@@ -50,7 +53,10 @@ const admissionOf = (
   charge: (requests, bytes) => visit.charge(requests, bytes),
 });
 
-/** @internal Accepts the origin and the key, counts the request, and reads at most `maxBytes` of its body; or gives the refusal. */
+/**
+ * @internal Accepts the origin and the key, counts the request, and reads at
+ * most `maxBytes` of its body. Otherwise it returns the refusal.
+ */
 export function admit(
   gate: Gate,
   request: GateRequest,

@@ -10,7 +10,9 @@ interface Message {
 
 const decoder = new TextDecoder();
 
-/** @internal The first `maxBytes` of a stream, or all of a shorter one. */
+/**
+ * @internal Reads the first `maxBytes` of a stream, or all of a shorter one.
+ */
 export async function readAtMost(
   reader: ReadableStreamDefaultReader<Uint8Array>,
   maxBytes: number,

@@ -14,7 +14,10 @@ export class CallText {
   ) {}
 }
 
-/** The index after the string that opens at `start`. A regular expression would overflow the stack on a long one. */
+/**
+ * Returns the index after the string that opens at `start`. A regular
+ * expression would overflow the stack on a long one.
+ */
 export function endOfString(text: string, start: number): number {
   for (
     let end = text.indexOf('"', start + 1);
@@ -28,7 +31,10 @@ export function endOfString(text: string, start: number): number {
   return text.length;
 }
 
-/** The items of an array, or the keys and values of an object in turn, each as it was written. The text must be valid JSON. */
+/**
+ * Returns the items of an array, or the keys and values of an object in turn,
+ * each as it was written. The text must be valid JSON.
+ */
 export function childTexts(text: string): string[] {
   const children: string[] = [];
   let [depth, start] = [0, 0];
@@ -50,7 +56,10 @@ export function childTexts(text: string): string[] {
   return children;
 }
 
-/** Each member's value as it was written; none unless the valid JSON `text` is an object. Of equal keys the last wins. */
+/**
+ * Returns each member's value as it was written. `text` must be valid JSON, and
+ * has no members unless it is an object. Of equal keys the last wins.
+ */
 export function memberTexts(text: string): Map<string, string> {
   const children = text.trimStart().startsWith("{") ? childTexts(text) : [];
   const members = new Map<string, string>();

@@ -43,7 +43,7 @@ function cell(text: string): string {
 /** @internal The byte order mark is what makes Excel read the file as UTF-8. */
 export const CALLS_CSV_HEADER = `\ufeff${[...TEXT_COLUMNS, ...JSON_COLUMNS].join(",")}\r\n`;
 
-/** @internal One line, with its ending. */
+/** @internal Returns one line, with its ending. */
 export function callCsvRow(call: CallSummary): string {
   const texts = TEXT_COLUMNS.map((name) => call[name] ?? "");
   const values = JSON_COLUMNS.map(

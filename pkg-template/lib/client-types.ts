@@ -19,11 +19,20 @@ export type PendingApproval = wire.PendingApprovalFields &
 
 /** How a client delivers the records of governed calls. */
 export interface RecordOptions {
-  /** With `"background"`, a governed call returns without waiting for its record. Default: `"wait"`. */
+  /**
+   * With `"background"`, a governed call returns without waiting for its
+   * record. The default is `"wait"`.
+   */
   record?: wire.RecordMode;
-  /** Told when a record first fails, and when it is refused for good. Default: a console warning. */
+  /**
+   * Called when a record first fails, and when it is refused for good. The
+   * default is a console warning.
+   */
   onRecordError?: (error: GovernedToolsError) => unknown;
-  /** Given each delivery that outlives its call, so that a Worker can stay alive for it. */
+  /**
+   * Called with each delivery that outlives its call, so that a Worker can stay
+   * alive for it.
+   */
   waitUntil?: (delivery: Promise<void>) => unknown;
 }
 
@@ -32,9 +41,12 @@ export interface ClientOptions extends RecordOptions {
   baseUrl: string;
   apiKey?: string;
   fetch?: typeof fetch;
-  /** Bounds each call, with its retries and its body. Unless set, each attempt has 30 000. */
+  /**
+   * The time limit for each call, with its retries and its body. Unless it is
+   * set, each attempt has 30,000 ms.
+   */
   timeoutMs?: number;
-  /** How often a request is repeated where that is safe. Default: 3. */
+  /** How often a request is repeated where that is safe. The default is 3. */
   retries?: number;
   /** An OpenTelemetry `Tracer`, which gets one span for each governed call. */
   tracer?: Tracer;
@@ -46,7 +58,7 @@ export interface CallOptions {
 }
 
 export interface RunWaitOptions extends CallOptions {
-  /** Given the run each time it has changed. */
+  /** Called with the run each time it has changed. */
   onUpdate?: (run: wire.RunDetail) => unknown;
 }
 
@@ -59,7 +71,10 @@ export interface InboxQuery extends wire.ApprovalQuery {
 export type PaymentSettlement = { executionRef: string } | { executed: false };
 
 export interface KeyOptions {
-  /** A `Date`, or RFC 3339 text. Default: the key never expires. */
+  /**
+   * When the key expires, as a `Date` or RFC 3339 text. By default it never
+   * does.
+   */
   expiresAt?: string | Date;
 }
 
@@ -84,7 +99,10 @@ type Paged<Query, Item> = (
 export interface Client {
   health: Read<wire.Health>;
   ready: Read<wire.Health>;
-  /** Prometheus text: a gate's for an administrator or an auditor, a server's where it is switched on. */
+  /**
+   * Returns Prometheus text. A gate serves it to an administrator or an
+   * auditor, and a server where it is switched on.
+   */
   metrics: Read<string>;
   openapi: Read<Fields>;
   flows: {
@@ -113,7 +131,9 @@ export interface Client {
       reason?: string,
       options?: CallOptions,
     ) => Promise<{ ok: boolean }>;
-    /** Ends a request that is pending, or approved and unused. Needs a gate. */
+    /**
+     * Ends a request that is pending, or approved and unused. It needs a gate.
+     */
     withdraw: (
       id: string,
       reason?: string,
@@ -165,17 +185,25 @@ export interface Client {
   audit: { verify: Read<wire.AuditVerifyResult> };
   proxy: {
     openSession: Send<wire.OpenProxySessionInput, wire.OpenedSession>;
-    /** Gives the answer as it came. `governedTool` also makes sure that it is well formed. */
+    /**
+     * Returns the answer as it came. `governedTool` also makes sure that it is
+     * well formed.
+     */
     check: SendTo<wire.ProxyCheckInput, wire.ProxyCheckResult>;
     record: SendTo<wire.ProxyRecordInput, { ok: boolean }>;
-    /** Tries to deliver the waiting records first. */
+    /** Closes a session, after trying to deliver the waiting records. */
     closeSession: ById<{ session: wire.ProxySession }>;
     getSession: ById<wire.ProxySessionDetail>;
   };
-  /** Needs a gate. An administrator changes users, and an auditor may list them. */
+  /**
+   * These methods need a gate. An administrator changes users, and an auditor
+   * may list them.
+   */
   users: {
     list: Read<{ users: wire.UserSummary[] }>;
-    /** Gives the user's first key, which is never shown again. */
+    /**
+     * Creates a user and returns their first key, which is never shown again.
+     */
     create: Send<wire.NewUser, { user: wire.UserSummary } & wire.IssuedKey>;
     update: (
       email: string,
@@ -197,9 +225,14 @@ export interface Client {
   /** Routes that only a gate has. A filtered page may be short while `next` is not null. */
   gate: {
     me: Read<wire.GateIdentity>;
-    /** Whether the gate is frozen, by whom and why. Any user may ask. */
+    /**
+     * Returns whether the gate is frozen, by whom and why. Any user may ask.
+     */
     status: Read<wire.GateStatus>;
-    /** For an administrator: every gate on the store denies all calls and payments until `unfreeze`. */
+    /**
+     * Makes every gate on the store deny all calls and payments until
+     * `unfreeze`. Only an administrator may do this.
+     */
     freeze: (reason: string, options?: CallOptions) => Promise<wire.GateStatus>;
     unfreeze: (
       reason: string,
@@ -212,14 +245,20 @@ export interface Client {
       options?: CallOptions,
     ) => Promise<wire.SessionEvents>;
     payments: Paged<wire.PaymentQuery, wire.PaymentSummary>;
-    /** One payment, with its decisions, its approvals and its attempts, oldest first. */
+    /**
+     * Returns the events of one payment, oldest first: its decisions, its
+     * approvals and its attempts.
+     */
     paymentEvents: (
       requestHash: string,
       query?: wire.PageQuery,
       options?: CallOptions,
     ) => Promise<wire.PaymentEvents>;
     paymentPolicy: Read<{ policy: wire.PaymentPolicy }>;
-    /** For an administrator: ends a payment's unknown outcome. */
+    /**
+     * Settles a payment whose outcome is unknown. Only an administrator may do
+     * this.
+     */
     settlePayment: (
       requestHash: string,
       settlement: PaymentSettlement,
@@ -230,18 +269,30 @@ export interface Client {
       query?: wire.ApprovalQuery,
       options?: CallOptions,
     ) => Promise<wire.ApprovalPage>;
-    /** For a page that stays open: approvals without their long arguments, the count and the freeze. */
+    /**
+     * Returns what a page that stays open needs: approvals without their long
+     * arguments, the count and the freeze.
+     */
     inbox: (query?: InboxQuery, options?: CallOptions) => Promise<wire.Inbox>;
-    /** What surrounds one approval: its session, who may vote, and how it ended. */
+    /**
+     * Returns what surrounds one approval: its session, who may vote, and how
+     * it ended.
+     */
     review: ById<wire.ApprovalReview>;
-    /** Newest first. */
+    /** Lists calls, newest first. */
     calls: Paged<wire.CallQuery, wire.CallSummary>;
-    /** What a check of this call would answer, and what each rule makes of it. It writes nothing. */
+    /**
+     * Returns what a check of this call would answer, and what each rule makes
+     * of it. It writes nothing.
+     */
     explain(
       call: wire.ExplainInput,
       options?: CallOptions,
     ): Promise<wire.Explanation>;
-    /** For an administrator: deletes a closed session's private data, and says so on the chain. */
+    /**
+     * Deletes a closed session's private data, and says so on the chain. Only
+     * an administrator may do this.
+     */
     erase(
       target: { sessionId: string },
       reason: string,
@@ -249,15 +300,18 @@ export interface Client {
     ): Promise<{ ok: true }>;
     stats: Read<{ hours: wire.HourlyCount[] }>;
     quotas: Paged<wire.PageQuery, wire.QuotaUsage>;
-    /** How often each rule took effect, or would have. */
+    /** Returns how often each rule took effect, or would have. */
     ruleCounts: Read<{ rules: wire.RuleCount[] }>;
-    /** The 100 fullest totals of each rule, in its current window. */
+    /** Lists the 100 fullest totals of each rule, in its current window. */
     ruleTotals: Paged<wire.PageQuery, wire.RuleTotalUsage>;
     budgets: Paged<wire.PageQuery, wire.BudgetUsage>;
     policy: Read<{ policy: wire.Policy }>;
   };
   /** Delivers the waiting records. Rejects with `records_undelivered`, listing any that it could not. */
   flush: Read<void>;
-  /** As `flush`. From then on governed calls are refused, and nothing is retried in the background. */
+  /**
+   * Works like `flush`. From then on governed calls are refused, and nothing is
+   * retried in the background.
+   */
   close: Read<void>;
 }

@@ -23,7 +23,7 @@ import { recordable } from "./recordable.js";
 import { checkedTracer } from "./tracing.js";
 import { core } from "./wasm.js";
 
-/** Only these fields, in this order, as the official SDK sends them. */
+/** Picks only these fields, in this order, as the official SDK sends them. */
 const fields =
   (...names: string[]) =>
   (input: object) =>
@@ -231,7 +231,10 @@ export function clientFrom(
   return client;
 }
 
-/** A client for a MakerChecker server, or for a gate behind `governed-tools serve`. */
+/**
+ * Creates a client for a MakerChecker server, or for a gate behind
+ * `governed-tools serve`.
+ */
 export function createClient(options: ClientOptions): Client {
   return clientFrom(new (core().ClientHandle)(options), { ...options });
 }
@@ -265,8 +268,9 @@ export async function applyPolicy(
 export type FlowToolOptions = Omit<RunWaitOptions, "signal">;
 
 /**
- * A tool that runs a flow on a real server, through its approval gates. It resolves to the finished
- * run whatever its status, so read `run.status`. An abort signal may follow the input.
+ * Returns a tool that runs a flow on a real server, through its approval gates.
+ * It resolves to the finished run whatever its status, so read `run.status`. An
+ * abort signal may follow the input.
  */
 export function flowTool<
   TInput extends Record<string, unknown> = Record<string, unknown>,

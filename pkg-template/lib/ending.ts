@@ -15,9 +15,12 @@ export interface Recording {
   recordOutput?: (output: never) => unknown;
 }
 
-/** At most one is set; with none, the tool returned nothing. */
+/**
+ * How a call ended. At most one member is set; with none, the tool returned
+ * `undefined`.
+ */
 export interface Outcome {
-  /** JSON text. */
+  /** The output as JSON text. */
   output?: string;
   /** The error's message. */
   failure?: string;
@@ -48,7 +51,10 @@ const HOOK_FAILED: Outcome = {
   unstorable: "the function that prepares it for the record threw",
 };
 
-/** Never throws or rejects. It is a promise only if `recordOutput` gave one. */
+/**
+ * Describes how a call ended. It never throws or rejects, and returns a promise
+ * only if `recordOutput` did.
+ */
 export function outcomeOf(
   ended: Ended,
   recording: Recording,

@@ -6,7 +6,7 @@ export class ApiError extends Error {
   readonly status: number;
   /** The answer as text, unparsed. */
   readonly body: string;
-  /** From the `retry-after` header, where there was one. */
+  /** The wait from the `retry-after` header, where there was one. */
   declare readonly retryAfterMs?: number;
 
   constructor(status: number, body: string, retryAfterMs?: number) {
@@ -22,9 +22,15 @@ export class GovernanceDeniedError extends Error {
   override name = "GovernanceDeniedError";
   readonly code: string;
   readonly reason: string;
-  /** From a gate, with `approval_required`, `approval_rejected` and `approval_expired`. */
+  /**
+   * The approval's id. A gate sets it with `approval_required`,
+   * `approval_rejected` and `approval_expired`.
+   */
   declare readonly approvalId?: string;
-  /** From a gate: the first rule that denied the call, or that asks about it. */
+  /**
+   * The first rule that denied the call, or that asks about it. Only a gate
+   * sets this.
+   */
   declare readonly ruleId?: string;
 
   constructor(
@@ -44,7 +50,7 @@ export class GovernanceDeniedError extends Error {
 /** A record, a pause or a release that the server does not have. */
 export interface UndeliveredRecord {
   sessionId: string;
-  /** Absent for a release, since its check was never answered. */
+  /** The check's id. A release has none, since its check was never answered. */
   checkId?: string;
   reason: string;
 }
@@ -55,19 +61,27 @@ export class GovernedToolsError extends Error {
   readonly code: ErrorCode;
   /** The keys and indexes that lead to the mistake in an input, a policy or options. */
   declare readonly path?: (string | number)[];
-  /** For a policy or options: what is wrong at `path`, without the path. */
+  /**
+   * What is wrong at `path` in a policy or in options, without the path itself.
+   */
   declare readonly problem?: string;
   /** @internal Set if `path` holds a value of another type where a string belongs. */
   declare readonly expected?: "string";
-  /** With `records_undelivered`. */
+  /**
+   * The records that were not delivered, when the code is
+   * `records_undelivered`.
+   */
   declare readonly records?: UndeliveredRecord[];
-  /** With `record_failed`. */
+  /** The call's session, when the code is `record_failed`. */
   declare readonly sessionId?: string;
-  /** With `record_failed`. */
+  /** The call's check, when the code is `record_failed`. */
   declare readonly checkId?: string;
-  /** With `record_failed`: false if the record was refused for good. */
+  /**
+   * Whether the record will be sent again, when the code is `record_failed`. It
+   * is false if the record was refused for good.
+   */
   declare readonly willRetry?: boolean;
-  /** With a `timeout` while waiting for a run. */
+  /** The run that was being waited for, when the code is `timeout`. */
   declare readonly runId?: string;
 
   constructor(
@@ -84,10 +98,15 @@ export class GovernedToolsError extends Error {
   }
 }
 
-/** More than any record keeps, and little enough to copy into the core. */
+/**
+ * This is more than any record keeps, and little enough to copy into the core.
+ */
 const MESSAGE_LENGTH = 2 ** 17;
 
-/** An error's message, or the string form of anything else that was thrown. Never throws. */
+/**
+ * Returns an error's message, or the string form of anything else that was
+ * thrown. It never throws.
+ */
 export function messageOf(thrown: unknown): string {
   try {
     // The tag also finds errors of another realm, such as Node's own under Jest.

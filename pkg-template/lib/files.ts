@@ -6,7 +6,7 @@ type FileSystem = Pick<
   "lstatSync" | "readdirSync" | "readlinkSync"
 >;
 
-/** As src/js/host.rs reads it. */
+/** What is at a path, in the form that src/js/host.rs reads. */
 type Entry = { target: string } | "plain" | "missing" | "unreadable";
 
 /** The longest name that a file system takes, and the shortest path that a system refuses. */
@@ -31,7 +31,10 @@ const lastName = (path: string) =>
 const mayExist = (path: string) =>
   (path.startsWith("/") || isWindows()) && lastName(path).length <= NAME_LENGTH;
 
-/** Whether the error proves that nothing is at the path. A file may well be at one that is too long to ask about. */
+/**
+ * Returns whether the error proves that nothing is at the path. A file may well
+ * be at one that is too long to ask about.
+ */
 function isAbsence(error: unknown, path: string): boolean {
   const { code } = error as { code?: string };
   if (code === "ENAMETOOLONG")

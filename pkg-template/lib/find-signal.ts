@@ -13,7 +13,10 @@ function isSignal(value: unknown): value is AbortSignal {
   );
 }
 
-/** The abort signal among a tool's further arguments, in the places where frameworks put it. */
+/**
+ * Finds the abort signal among a tool's further arguments, in the places where
+ * frameworks put it.
+ */
 export function findSignal(rest: unknown[]): AbortSignal | undefined {
   for (const argument of rest as (Carrier | undefined)[]) {
     try {

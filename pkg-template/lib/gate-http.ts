@@ -6,10 +6,13 @@ import { readAtMost } from "./body.js";
 export interface GateRequest {
   method: string;
   path: string;
-  /** Name, value, name, value. */
+  /** The query as a flat list: a name, its value, the next name, and so on. */
   query: string[];
   header(name: string): string | undefined;
-  /** At most `maxBytes` of the body. It is not called unless the caller's key is accepted. */
+  /**
+   * Reads at most `maxBytes` of the body. It is not called unless the caller's
+   * key is accepted.
+   */
   read(maxBytes: number): Promise<Uint8Array> | Uint8Array;
   /** Resolves if the caller hangs up. */
   whenGone?(): Promise<void>;
@@ -35,7 +38,7 @@ export function registerGate<Gate extends object>(
   return gate;
 }
 
-/** @internal Nothing for a value that is no gate. */
+/** @internal Returns `undefined` for a value that is no gate. */
 export function handleOf(value: unknown): GateHandle | undefined {
   return handles.get(value as object);
 }
@@ -91,7 +94,10 @@ export function respond(
   };
 }
 
-/** @internal `gate.fetch` for a server of our own. It gives a promise only if the gate has to wait. */
+/**
+ * @internal Works like `gate.fetch`, for a server of our own. It returns a
+ * promise only if the gate has to wait.
+ */
 export function exchange(
   gate: object,
   request: GateRequest,

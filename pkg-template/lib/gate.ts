@@ -24,45 +24,79 @@ import type { GateStore } from "./stores.js";
 import { core } from "./wasm.js";
 
 export interface GateOptions {
-  /** Without one, every check is denied. With a store, only what changed since the last start is applied. */
+  /**
+   * The tool policy. Without one, every check is denied. With a store, only
+   * what changed since the last start is applied.
+   */
   policy?: Policy;
-  /** Without one, every payment is denied, unless the store already holds a payment policy. */
+  /**
+   * The payment policy. Without one, every payment is denied, unless the store
+   * already holds a payment policy.
+   */
   payments?: PaymentPolicy;
   /** The workflow that an allowed payment triggers. It needs `store`. */
   keeperhub?: KeeperHubWebhook;
   /** Who decides a payment that `requires_human`. */
   paymentApproval?: Omit<ApprovalRule, "above">;
-  /** With a store, they replace the listed users of every gate on it. Left out, those stay as they are. */
+  /**
+   * The gate's users. With a store, they replace the listed users of every gate
+   * on it. If this is left out, those stay as they are.
+   */
   users?: GateUser[];
-  /** Ed25519, as PKCS#8 PEM. Required with a store; otherwise a fresh key is made. */
+  /**
+   * An Ed25519 private key as PKCS#8 PEM. It is required with a store;
+   * otherwise a fresh key is made.
+   */
   signingKey?: string;
-  /** Default: "memory", which starts every budget afresh in each run. A gate that pays must name it or a store. */
+  /**
+   * Where the chain is kept. The default is "memory", which starts every budget
+   * afresh in each run. A gate that pays must set this, to "memory" or to a
+   * store.
+   */
   store?: GateStore | "memory";
-  /** Bytes of chain kept without a store. Default: 256 MiB. */
+  /**
+   * How many bytes of chain are kept without a store. The default is 256 MiB.
+   */
   memoryLimit?: number;
-  /** Lets agents sign in to the payment route with EdDSA JWTs. SPKI PEM or 64 hex digits. */
+  /**
+   * The public key that lets agents sign in to the payment route with EdDSA
+   * JWTs, as SPKI PEM or 64 hex digits.
+   */
   jwtPublicKey?: string;
   /** Changes each event's payload before it is hashed. If it throws, the call is refused. */
   redact?: (
     payload: Record<string, unknown>,
     eventType: string,
   ) => Record<string, unknown>;
-  /** Where a denied call's arguments go. Default: "private", or "none" when `redact` is given. */
+  /**
+   * Where a denied call's arguments go. The default is "private", or "none"
+   * when `redact` is given.
+   */
   deniedInput?: DeniedInput;
   /** Who is told of requests for approval, denials and the like. */
   notify?: NotifyOptions[];
   /** Where people reach the console, for the links in notifications. */
   publicUrl?: string;
-  /** What each user may send to `fetch`. Default: no limit; with `{}`, 1,000 requests a second and 256 MiB a minute. */
+  /**
+   * What each user may send to `fetch`. By default there is no limit. With
+   * `{}`, it is 1,000 requests a second and 256 MiB a minute.
+   */
   rateLimit?: { requestsPerSecond?: number; bytesPerMinute?: number };
-  /** Milliseconds since the epoch. */
+  /** The gate's clock, which returns milliseconds since the epoch. */
   now?: () => number;
-  /** Told how many events have been read, and of how many, while a store is migrated or its state is rebuilt. */
+  /**
+   * Called with how many events have been read, and of how many, while a store
+   * is migrated or its state is rebuilt.
+   */
   onProgress?: (done: number, total: number) => void;
 }
 
 export interface OpenGateOptions extends Omit<GateOptions, "store"> {
-  /** Default: "memory", which starts every budget afresh in each run. A gate that pays must name it or a store. */
+  /**
+   * Where the chain is kept. The default is "memory", which starts every budget
+   * afresh in each run. A gate that pays must set this, to "memory" or to a
+   * store.
+   */
   store?: GateStore | PostgresStore | "memory";
   /** @internal A small store is then not verified whole as it opens. */
   shortLived?: boolean;
@@ -78,7 +112,10 @@ export interface OpenGateOptions extends Omit<GateOptions, "store"> {
 
 export interface GateClientOptions
   extends Omit<ClientOptions, "baseUrl" | "apiKey" | "fetch"> {
-  /** A user's email. Default: the built-in administrator, who cannot approve. */
+  /**
+   * The email of the user to act as. The default is the built-in administrator,
+   * who cannot approve.
+   */
   as?: string;
 }
 
@@ -90,37 +127,55 @@ export interface GateWarning {
   message: string;
   path: (string | number)[];
   problem: string;
-  /** It may well be meant, so `policy check` does not fail on it. */
+  /**
+   * Whether it may well be meant, in which case `policy check` does not fail on
+   * it.
+   */
   isAdvice: boolean;
 }
 
 export interface ExportOptions {
-  /** Gives a `run` bundle that holds this session, with its approvals, and no other. */
+  /**
+   * Exports a `run` bundle that holds this session, with its approvals, and no
+   * other.
+   */
   sessionId?: string;
 }
 
 export interface RolloverOptions {
-  /** The new chain's key, as PKCS#8 PEM. Default: the present one. Save it first: the store opens with no other. */
+  /**
+   * The new chain's key, as PKCS#8 PEM. The default is the present one. Save it
+   * first: the store opens with no other.
+   */
   signingKey?: string;
-  /** Must read the closed chain's bundle to its end, and resolve only once that is safely stored. */
+  /**
+   * Stores the closed chain. It must read the bundle to its end, and resolve
+   * only once that is safely stored.
+   */
   archive(bundle: ReadableStream<Uint8Array>): Promise<unknown>;
 }
 
 export interface Gate {
   client(options?: GateClientOptions): Client;
   paymentClient(options?: GatePaymentClientOptions): SBO3LClient;
-  /** Both servers' routes. All but the health routes need a user's key. */
+  /**
+   * Serves the routes of a MakerChecker server and an SBO3L daemon. All but the
+   * health routes need a user's key.
+   */
   fetch(input: string | URL | Request, init?: RequestInit): Promise<Response>;
-  /** The signed chain, or one session of it, as JSON text. On PostgreSQL it throws: use `exportStream`. */
+  /**
+   * Returns the signed chain, or one session of it, as JSON text. On PostgreSQL
+   * it throws: use `exportStream`.
+   */
   exportBundle(options?: ExportOptions): string;
-  /** The same bytes, in flat memory. */
+  /** Streams the same bytes as `exportBundle`, in flat memory. */
   exportStream(options?: ExportOptions): ReadableStream<Uint8Array>;
   readonly publicKeyPem: string;
-  /** The same key, in hex. */
+  /** The key of `publicKeyPem`, in hex. */
   readonly receiptPublicKey: string;
   /** What the options allow but are unlikely to mean, and run-time changes that differ from them. */
   readonly warnings: string[];
-  /** @internal The same, with the place of each. */
+  /** @internal The same warnings, with the place of each. */
   readonly warningDetails: GateWarning[];
   /**
    * Takes up these options in place of the old ones, as a restart would, while calls go on. If they are
@@ -138,11 +193,11 @@ export interface Gate {
 }
 
 export interface OpenedGate extends Gate {
-  /** On PostgreSQL, await it before you end the pool. */
+  /** Closes the gate. On PostgreSQL, await it before you end the pool. */
   close(): void | Promise<void>;
 }
 
-/** The options that are JSON. */
+/** Returns the options that are JSON. */
 function plain(options: OpenGateOptions): object {
   const { keeperhub } = options ?? {};
   return {
@@ -163,14 +218,20 @@ function plain(options: OpenGateOptions): object {
 const handleFor = (options: OpenGateOptions): GateHandle =>
   new (core().GateHandle)(options, plain(options), courierFor(options?.notify));
 
-/** Opens the store before it returns. Where that can take long, as in a migration, use `openGate`. */
+/**
+ * Creates a gate, and opens its store before it returns. Where that can take
+ * long, as in a migration, use `openGate`.
+ */
 export function createGate(options: GateOptions = {}): Gate {
   const handle = handleFor(options);
   handle.openNow(options);
   return gateFrom(handle);
 }
 
-/** `createGate` that lets other work run while the store is opened, migrated or locked. It takes any store. */
+/**
+ * Works like `createGate`, but lets other work run while the store is opened,
+ * migrated or locked. It takes any store.
+ */
 export async function openGate(
   options: OpenGateOptions = {},
 ): Promise<OpenedGate> {
@@ -209,7 +270,8 @@ function gateFrom(gate: GateHandle): Gate {
       }
     },
     exportStream: (options) => streamOf(gate.export(options)),
-    // Getters, because a Worker cannot make a fresh key at module scope.
+    // These are getters, because a Worker cannot make a fresh key at module
+    // scope.
     get publicKeyPem() {
       return gate.publicKeyPem();
     },

@@ -31,7 +31,10 @@ export interface Recorder {
   record(outcome: Outcome): unknown;
 }
 
-/** @internal A generator that has no record yet. It does not hold the generator, which can so be collected. */
+/**
+ * @internal A generator that has no record yet. It does not hold the generator,
+ * so that can still be collected.
+ */
 export class OpenStream {
   private last: unknown;
   private stoppedEarly = false;
@@ -52,7 +55,10 @@ export class OpenStream {
     this.stepsRunning++;
   }
 
-  /** Gives what an async generator's step waits for: the record, if this step was the last. */
+  /**
+   * Returns what an async generator's step waits for: the record, if this step
+   * was the last.
+   */
   endStep(method: string, step: Step): unknown {
     this.stepsRunning--;
     this.stoppedEarly ||= method === "return";

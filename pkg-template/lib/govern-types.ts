@@ -16,9 +16,15 @@ export interface ApprovalRequest extends GovernContext {
 }
 
 export interface ApprovalOptions {
-  /** How long to wait for a decision before the denial is thrown. Default: 0. */
+  /**
+   * How long to wait for a decision before the denial is thrown. The default is
+   * 0.
+   */
   waitMs?: number;
-  /** Told once of each request for approval, however often the call is repeated. If it throws, the call fails with that error. */
+  /**
+   * Called once for each request for approval, however often the call is
+   * repeated. If it throws, the call fails with that error.
+   */
   onRequest?: (request: ApprovalRequest) => unknown;
 }
 

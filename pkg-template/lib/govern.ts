@@ -11,7 +11,10 @@ import { ownerOf } from "./owners.js";
 import { callTool, requireArgument, stateOf, type Tool } from "./tool-call.js";
 import { core } from "./wasm.js";
 
-/** Why these `answers` of a call could not be recorded. Nothing if they can. */
+/**
+ * Returns why these `answers` of a call could not be recorded, or `undefined`
+ * if they can.
+ */
 export const whyUnrecordable = (answers: string): string | undefined =>
   core().whyUnrecordable(escapeLoneSurrogates(answers));
 
@@ -96,17 +99,21 @@ function wrap(
     : Object.assign(shaped(call), { resume: shaped(resume) });
 }
 
-/** What `governedTool` gives. */
+/** What `governedTool` returns. */
 export interface GovernedTool<TInput, TResult, TRest extends unknown[] = []> {
   (input: TInput, ...rest: TRest): TResult;
   /**
-   * Runs the approved arguments once, from any process. The approval must be for this tool's session, agent
-   * and skill. It throws unless the approval is approved and unused, and never opens a request. Needs a gate.
+   * Runs the approved arguments once, from any process. The approval must be
+   * for this tool's session, agent and skill. It throws unless the approval is
+   * approved and unused, and never opens a request. It needs a gate.
    */
   resume(approvalId: string, ...rest: TRest): TResult;
 }
 
-/** An async generator for a function that gives one, and otherwise a promise. */
+/**
+ * What a governed call returns: an async generator if the function returns one,
+ * and otherwise a promise.
+ */
 export type GovernedResult<TOutput> = 0 extends 1 & TOutput
   ? Promise<TOutput>
   : [TOutput] extends [never]
@@ -115,7 +122,10 @@ export type GovernedResult<TOutput> = 0 extends 1 & TOutput
       ? TOutput
       : Promise<TOutput>;
 
-/** What `recordOutput` is given: of a generator, its return value or its last yield. */
+/**
+ * What `recordOutput` is given. For a generator, that is its return value or
+ * its last yield.
+ */
 export type RecordedOutput<TOutput> =
   TOutput extends AsyncGenerator<infer TYield, infer TReturn, never>
     ? TYield | Exclude<TReturn, void>

@@ -12,7 +12,10 @@ import {
   ToolCall,
 } from "./tool-call.js";
 
-/** The first half. Gives the check's id, or throws the denial. */
+/**
+ * Checks a call, which is the first half. Resolves to the check's id, or throws
+ * the denial.
+ */
 export async function checkCall(
   client: GovernedClient,
   context: GovernContext,
@@ -38,7 +41,10 @@ export async function checkCall(
   return state.governor.handOver(ticket) as string;
 }
 
-/** The second half, from any process. A record that cannot be delivered waits for `flush`. */
+/**
+ * Records a call from any process, which is the second half. A record that
+ * cannot be delivered waits for `flush`.
+ */
 export async function recordCall(
   client: GovernedClient,
   sessionId: string,

@@ -7,7 +7,7 @@ import { core } from "./wasm.js";
 
 export const pinnedKeys = (): string[] => core().pinnedKeys();
 
-/** What the lock file holds of a tool, given its JSON text. */
+/** Returns what the lock file holds of a tool, given its JSON text. */
 export const pinOf = (tool: string): Record<string, unknown> =>
   JSON.parse(core().pinOf(JSON.stringify(JSON.parse(tool))));
 
@@ -26,15 +26,18 @@ export const forCore = ({ output, failure }: Ending) =>
     failure && messageOf(failure),
   ] as const;
 
-/** Whether a call ran with another `input` than was `checked`. Both are JSON text. */
+/**
+ * Returns whether a call ran with another `input` than was `checked`. Both are
+ * JSON text.
+ */
 export const inputDiffers = (checked: string, input: string): boolean =>
   core().inputDiffers(checked, escapeLoneSurrogates(input));
 
-/** The name of the folder for one gate's and one agent's records. */
+/** Returns the name of the folder for one gate's and one agent's records. */
 export const keptFolderName = (gate: string, agent: string): string =>
   core().keptFolderName(gate, agent);
 
-/** As `Folder` in src/hosts/kept/folder.rs. */
+/** This mirrors `Folder` in src/hosts/kept/folder.rs. */
 export interface Folder {
   names(): string[];
   size(name: string): number;
@@ -55,7 +58,10 @@ export interface HeldRecord {
 
 export interface OutboxMirror {
   follow(): void;
-  /** Gives how many files are left. It throws if anything that the gate is owed could not be kept. */
+  /**
+   * Returns how many files are left. It throws if anything that the gate is
+   * owed could not be kept.
+   */
   leave(unclosedSession: string | undefined): number;
 }
 
@@ -69,7 +75,7 @@ export interface KeptRecords {
     check: { sessionId: string; id: string },
     input: string,
   ): void;
-  /** Nothing if the call has no note. */
+  /** Returns `undefined` if the call has no note. */
   keepOutcome(
     callRef: string,
     input: string,

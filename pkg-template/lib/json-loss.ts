@@ -2,11 +2,14 @@
 
 const { getPrototypeOf } = Object;
 
-/** Such as "Set". Unlike `instanceof`, it holds for the objects of any realm. */
+/**
+ * Returns an object's tag, such as "Set". Unlike `instanceof`, it works for the
+ * objects of any realm.
+ */
 export const tagOf = (value: object): string =>
   Object.prototype.toString.call(value).slice(8, -1);
 
-/** Whether this is `Object.prototype`, of any realm. */
+/** Returns whether this is `Object.prototype`, of any realm. */
 export const isRoot = (prototype: object | null) =>
   prototype !== null && getPrototypeOf(prototype) === null;
 
@@ -21,11 +24,14 @@ export function instanceName(prototype: {
 
 const BOXES = ["Number", "String", "Boolean", "BigInt"];
 
-/** The primitive in a wrapper such as `new Number(1)`. Any other object is given back. */
+/**
+ * Returns the primitive in a wrapper such as `new Number(1)`. Any other object
+ * is returned as it is.
+ */
 export const unboxed = (value: object): unknown =>
   BOXES.includes(tagOf(value)) ? value.valueOf() : value;
 
-/** Its `toJSON` gives `null`. */
+/** An invalid date's `toJSON` returns `null`. */
 export const isInvalidDate = (value: unknown): boolean =>
   typeof value === "object" &&
   value !== null &&

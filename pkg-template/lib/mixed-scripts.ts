@@ -1,7 +1,10 @@
 // The letters by which a word passes for another, for whatever shows arguments to a person.
 import { core } from "./wasm.js";
 
-/** @internal The runs of letters that are not of their word's script, in order. `text` may be JSON text. */
+/**
+ * @internal Returns the runs of letters that are not of their word's script, in
+ * order. `text` may be JSON text.
+ */
 export function foreignLetters(text: string): [start: number, end: number][] {
   const ends = /\P{ASCII}/u.test(text) ? core().foreignLetters(text) : [];
   return Array.from({ length: ends.length / 2 }, (_, run) => [
@@ -10,7 +13,10 @@ export function foreignLetters(text: string): [start: number, end: number][] {
   ]);
 }
 
-/** @internal The text with each such run replaced by what `spell` makes of it. */
+/**
+ * @internal Returns the text with each such run replaced by what `spell` makes
+ * of it.
+ */
 export function spellOutForeignLetters(
   text: string,
   spell: (letters: string) => string,

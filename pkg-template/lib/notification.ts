@@ -17,14 +17,20 @@ export interface GateNotification {
     reasons?: string[];
     expiresAt?: string;
     outcome?: "approved" | "rejected" | "withdrawn" | "expired";
-    /** How many denials this one stands for. The other members are of the latest. */
+    /**
+     * How many denials this one stands for. The other members describe the
+     * latest.
+     */
     count?: number;
     code?: string;
     ruleId?: string;
     reason?: string;
     by?: string;
     input?: Record<string, unknown>;
-    /** A word in `input` has letters of another script, and may pass for one that it is not. */
+    /**
+     * This is set when a word in `input` has letters of another script, and may
+     * pass for one that it is not.
+     */
     mixedScripts?: true;
     link?: string;
   };

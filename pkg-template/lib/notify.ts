@@ -4,11 +4,11 @@ import type { Pending } from "./pending.js";
 import { slackMessage } from "./slack.js";
 
 export interface NotifyOptions extends NotifyTarget {
-  /** Default: the global one. */
+  /** The `fetch` to post with. The default is the global one. */
   fetch?: typeof fetch;
 }
 
-/** As src/gate/notify/targets.rs writes it. */
+/** A notification to post, as src/gate/notify/targets.rs writes it. */
 interface Parcel {
   target: number;
   url: string;
@@ -83,7 +83,10 @@ export function courierFor(
   };
 }
 
-/** @internal The targets as JSON. A `fetch` that is no function stays, for the core to refuse. */
+/**
+ * @internal Returns the targets as JSON. A `fetch` that is no function stays,
+ * for the core to refuse.
+ */
 export function withoutFetch(notify: NotifyOptions[] | undefined): unknown {
   if (!Array.isArray(notify)) return notify;
   return notify.map((target) =>

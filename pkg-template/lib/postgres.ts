@@ -18,9 +18,12 @@ export interface PostgresPool {
 }
 
 export interface PostgresStoreOptions {
-  /** Each tenant has a chain of its own. Default: "default". */
+  /** Each tenant has a chain of its own. The default is "default". */
   tenant?: string;
-  /** The schema that holds the tables, which must exist. Default: by the connection's `search_path`. */
+  /**
+   * The schema that holds the tables, which must exist. By default, the
+   * connection's `search_path` decides.
+   */
   schema?: string;
 }
 
@@ -166,7 +169,10 @@ function ignore(): void {}
 
 const watchedPools = new WeakSet<PostgresPool>();
 
-/** The gate does not end `pool`. Its tables start with `governed_`. */
+/**
+ * Keeps a gate's chain in PostgreSQL, in tables whose names start with
+ * `governed_`. The gate does not end `pool`.
+ */
 export function postgresStore(
   pool: PostgresPool,
   options?: PostgresStoreOptions,

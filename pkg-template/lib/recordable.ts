@@ -5,7 +5,10 @@ import { core } from "./wasm.js";
 /** How much binary data of one result is written out. JSON takes up to 12 characters for a byte. */
 const WRITTEN_BYTES = 64 * 1024;
 
-/** In the form of `Unstorable` in src/govern/stand_in.rs, which stands in for a whole output. */
+/**
+ * This has the form of `Unstorable` in src/govern/stand_in.rs, which stands in
+ * for a whole output.
+ */
 const standIn = (found: string) => ({
   unrecorded: true,
   reason: `it is ${found}`,
@@ -117,7 +120,7 @@ const { isRawJSON: isRawJson } = JSON as {
   isRawJSON?: (value: unknown) => boolean;
 };
 
-/** What an object holds, in a form that JSON can see. */
+/** Returns what an object holds, in a form that JSON can see. */
 function contentsOf(value: object): unknown {
   switch (value instanceof Error ? "Error" : tagOf(value)) {
     case "Set":
@@ -143,11 +146,17 @@ function contentsOf(value: object): unknown {
   }
 }
 
-/** What the record keeps of a value. It throws on a cycle, and if a getter or a `toJSON` does. */
+/**
+ * Returns what the record keeps of a value. It throws on a cycle, and if a
+ * getter or a `toJSON` does.
+ */
 export const recordable = (value: unknown): unknown =>
   new Walk().copy(value, "");
 
-/** JSON text in place of a thrown value whose string form would spell out bulk bytes. */
+/**
+ * Returns JSON text in place of a thrown value whose string form would spell
+ * out bulk bytes.
+ */
 export function bulkThrown(thrown: unknown): string | undefined {
   try {
     if (!ArrayBuffer.isView(thrown) && !Array.isArray(thrown)) return undefined;

@@ -20,8 +20,9 @@ const asCodePoints = (text: string): string =>
   );
 
 /**
- * One line that Slack reads nothing into. Mentions and links need `<`, or else an address or a name that
- * Slack recognises, which a zero-width space breaks up.
+ * Returns one line that Slack reads nothing into. Mentions and links need `<`,
+ * or else an address or a name that Slack recognises, which a zero-width space
+ * breaks up.
  */
 function inert(text: string): string {
   const spelled = spellOutForeignLetters(text, asCodePoints).replace(
@@ -40,7 +41,10 @@ function section(text: string): object {
   };
 }
 
-/** In the gate's words alone, since it is also the text of the alert, which Slack reads as markup. */
+/**
+ * The headline has only the gate's own words, since it is also the text of the
+ * alert, which Slack reads as markup.
+ */
 function headline({ type, data }: GateNotification): string {
   switch (type) {
     case "approval.requested":

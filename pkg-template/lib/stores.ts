@@ -3,15 +3,21 @@ import { GovernedToolsError } from "./errors.js";
 
 /** @internal */
 interface Connection {
-  /** Gives false if another connection has the lock, and waiting for it is not allowed or has not helped. */
+  /**
+   * Returns false if another connection has the lock, and waiting for it is not
+   * allowed or has not helped.
+   */
   begin(mayBlock: boolean): boolean;
-  /** Commits if `write` gives true, and rolls back otherwise. */
+  /** Commits if `write` returns true, and rolls back otherwise. */
   finish(write: () => boolean): void;
   run(statement: string, values: string[]): void;
   query(statement: string, values: string[]): string[];
 }
 
-/** A store that answers at once. Made by `sqliteStore` or `durableObjectStore`. */
+/**
+ * A store that answers at once. It is made by `sqliteStore` or
+ * `durableObjectStore`.
+ */
 export interface GateStore {
   readonly kind: "sqlite" | "durable-object";
   /** @internal */
@@ -50,7 +56,10 @@ function isBusy(error: unknown): boolean {
 const cellsOf = (rows: unknown[]): string[] =>
   rows.flatMap((row) => Object.values(row as object).map(String));
 
-/** The gate does not close `db`. Its tables start with `governed_`. */
+/**
+ * Keeps a gate's chain in SQLite, in tables whose names start with `governed_`.
+ * The gate does not close `db`.
+ */
 export function sqliteStore(db: SqliteDatabase): GateStore {
   if (typeof db?.prepare !== "function") {
     throw new GovernedToolsError(
@@ -100,7 +109,10 @@ export function sqliteStore(db: SqliteDatabase): GateStore {
   return { kind: "sqlite", connection };
 }
 
-/** The object's class must be listed under `new_sqlite_classes`. */
+/**
+ * Keeps a gate's chain in a Durable Object, whose class must be listed under
+ * `new_sqlite_classes`.
+ */
 export function durableObjectStore(
   storage: DurableObjectSqlStorage,
 ): GateStore {

@@ -79,7 +79,7 @@ export class ToolCall {
   }
 }
 
-/** For clients that are not ours, such as a test's mock. */
+/** The state for clients that are not ours, such as a test's mock. */
 const customClientStates = new WeakMap<object, CallState>();
 
 function stateOfCustom(client: GovernedClient): CallState {
@@ -99,7 +99,10 @@ const isUntouched = ({ proxy }: GovernedClient, owner: Owner | undefined) =>
   proxy.check === owner.original.check &&
   proxy.record === owner.original.record;
 
-/** A function of its own, so that the closures do not hold the generator and keep it from being collected. */
+/**
+ * This is a function of its own, so that the closures do not hold the generator
+ * and keep it from being collected.
+ */
 function recorderOf(
   state: CallState,
   ownTicket: number,
@@ -132,7 +135,10 @@ function recorderOf(
   };
 }
 
-/** Moves a call to the tool's `recorder`. Gives that client's governor, and the call's ticket there. */
+/**
+ * Moves a call to the tool's `recorder`. Returns that client's governor, and
+ * the call's ticket there.
+ */
 function handOver(
   { governor }: CallState,
   ticket: number,
@@ -148,7 +154,7 @@ function handOver(
   ] as const;
 }
 
-/** Gives the number of the call's ticket, or throws. */
+/** Returns the number of the call's ticket, or throws. */
 export function begin(
   client: GovernedClient,
   state: CallState,
@@ -178,7 +184,10 @@ export function begin(
   );
 }
 
-/** For a call that was aborted while its check was on its way. Gives its grant back, and throws the signal's reason. */
+/**
+ * Releases the grant of a call that was aborted while its check was on its way,
+ * and throws the signal's reason.
+ */
 export async function giveUp(
   { governor }: CallState,
   ticket: number,
@@ -212,7 +221,8 @@ export async function callTool(
   const extras = tool.extras?.(...rest);
   const call = new ToolCall(tool, boxed ? { input } : input, extras);
   const signal = findSignal(rest);
-  // Also when the ticket is ready at once, the `await` gives the tool and `finish` an empty stack.
+  // Even when the ticket is ready at once, the `await` gives the tool and
+  // `finish` an empty stack.
   const ticket = await begin(client, state, call, signal);
   span?.allowed(state.governor.checkId(ticket), tool.approvalId);
   if (signal?.aborted) return await giveUp(state, ticket, signal, span);

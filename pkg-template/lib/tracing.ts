@@ -39,13 +39,18 @@ export function checkedTracer(tracer: Tracer | undefined): Tracer | undefined {
   throw Object.assign(error, { problem });
 }
 
-/** Never the message, which may quote an argument. */
+/**
+ * Returns the error's type and never its message, which may quote an argument.
+ */
 function typeOf(error: unknown): string {
   if (error instanceof GovernedToolsError) return error.code;
   return error instanceof Error ? error.name : "_OTHER";
 }
 
-/** Gives a way to run later work in the async context of this call, which only a promise can carry there. */
+/**
+ * Returns a way to run later work in the async context of this call, which only
+ * a promise can carry there.
+ */
 function keepContext(): (work: () => unknown) => Promise<unknown> {
   const waiting: (() => void)[] = [];
   let wake: () => void;

@@ -7,7 +7,7 @@ import { core } from "./wasm.js";
 export type EvidenceSource = string | object;
 
 export interface VerifyProgress {
-  /** Read so far. */
+  /** The bytes read so far. */
   bytes: number;
   events: number;
 }
@@ -15,7 +15,10 @@ export interface VerifyProgress {
 export interface VerifyBundleOptions {
   /** The signer's key, as SPKI PEM or 64 hex digits. Without it, any signer passes. */
   expectedPublicKeyPem?: string | undefined;
-  /** If it throws, verification stops and rejects with that error. */
+  /**
+   * Called as the source is read. If it throws, verification stops and rejects
+   * with that error.
+   */
   onProgress?: ((progress: VerifyProgress) => void) | undefined;
 }
 
@@ -157,7 +160,10 @@ export async function verifyEvidence(
   );
 }
 
-/** @internal Of bundles that each verified: the first that does not follow the one before it, if any. */
+/**
+ * @internal Returns the first bundle that does not follow the one before it, if
+ * any. Each must have verified.
+ */
 export function firstGap(
   verdicts: BundleVerdict[],
   options: Pick<VerifyEvidenceOptions, "publicKey">,

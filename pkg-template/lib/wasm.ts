@@ -59,7 +59,8 @@ function start(): typeof glue {
     throw new Error(
       "governed-tools must be imported through one of its entry points",
     );
-  // `reserveStack` is inside the module, so this once the reserve is proved by eight-byte arguments.
+  // `reserveStack` is inside the module, which has not started yet. So this
+  // time a call with eight-byte arguments proves the reserve.
   Reflect.apply(() => {}, undefined, new Array(STACK_RESERVE_BYTES / 8));
   glue.initSync({ module: loadModule() });
   glue.installHost(host);
@@ -75,7 +76,10 @@ export function useModule(load: () => WebAssembly.Module): void {
   loadModule = load;
 }
 
-/** @internal The core's exports. Promise callbacks are its only other way in, and they start on an empty stack. */
+/**
+ * @internal Returns the core's exports. Promise callbacks are its only other
+ * way in, and they start on an empty stack.
+ */
 export function core(): typeof glue {
   guarded ??= start();
   return guarded;

@@ -70,7 +70,7 @@ function entry(approval: PendingApproval | Approval): string[] {
   ];
 }
 
-/** Every pending approval, oldest first, a page at a time. */
+/** Yields every pending approval, oldest first, a page at a time. */
 async function* pendingPages(
   client: Client,
 ): AsyncGenerator<(PendingApproval | Approval)[]> {
@@ -145,7 +145,7 @@ const show = defineCommand({
   },
 });
 
-/** A command that does one thing, called `noun`, to one approval. */
+/** Makes a command that does one thing, called `noun`, to one approval. */
 function action(
   noun: string,
   act: (client: Client, id: string, reason?: string) => Promise<unknown>,

@@ -22,7 +22,7 @@ import { print, visible, warn } from "../terminal.js";
 const TABLE_ROWS = 50;
 const PAGE_ENTRIES = 200;
 const CELL_CHARACTERS = 60;
-/** As keys, so that the compiler finds one that is missing. */
+/** The outcomes are keys, so that the compiler finds one that is missing. */
 const OUTCOMES: Record<CallOutcome, true> = {
   succeeded: true,
   failed: true,
@@ -62,7 +62,7 @@ function readLimit(text: string): number {
   throw new UsageError("--limit must be a whole number from 1");
 }
 
-/** Gives at least one page, which may be empty. */
+/** Yields at least one page, which may be empty. */
 async function* pagesOf(
   client: Client,
   query: CallQuery,
@@ -94,7 +94,7 @@ async function printCsv(pages: AsyncIterable<CallSummary[]>): Promise<void> {
   }
 }
 
-/** One call a line. */
+/** Prints one call on each line. */
 async function printAsJson(pages: AsyncIterable<CallSummary[]>): Promise<void> {
   let count = 0;
   const opening = '{"calls":[';

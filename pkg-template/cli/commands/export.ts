@@ -53,7 +53,10 @@ async function download(
   return response.body;
 }
 
-/** Still the same JSON, since hidden characters other than line breaks occur only inside strings. */
+/**
+ * Escapes a bundle for a terminal. It is still the same JSON, since hidden
+ * characters other than line breaks occur only inside strings.
+ */
 async function* forTerminal(bundle: Bundle) {
   const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
   for await (const chunk of bundle)

@@ -85,7 +85,7 @@ async function starterFor(
   return { agent: EXAMPLE_AGENT, sections: draftedPolicy(draft), files, next };
 }
 
-/** All or none. */
+/** Writes all of the files or none of them. */
 function writeNew(
   folder: string,
   files: { name: string; text: string; mode?: number }[],

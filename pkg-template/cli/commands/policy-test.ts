@@ -106,7 +106,8 @@ export const test = defineCommand({
   operands: Number.POSITIVE_INFINITY,
   async run({ flags, operands }) {
     const results: PlacedResult[] = [];
-    // By policy, since several files may share the testing of one.
+    // This is keyed by policy, since several files may share the testing of
+    // one.
     const untested = new Map<string, string[]>();
     for (const name of operands.length > 0
       ? operands

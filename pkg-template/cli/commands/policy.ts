@@ -87,7 +87,10 @@ const check = defineCommand({
   },
 });
 
-/** What `--prune` would also do. `planned` holds the changes of a dry run, which are still to be made. */
+/**
+ * Returns what `--prune` would also do. `planned` holds the changes of a dry
+ * run, which are still to be made.
+ */
 async function skippedRemovals(
   client: Client,
   policy: Policy,
@@ -109,7 +112,7 @@ async function skippedRemovals(
   }
 }
 
-/** Prints the policy's warnings, or gives its first mistake. */
+/** Prints the policy's warnings, or returns its first mistake. */
 async function review(policy: Setting): Promise<Mistake | undefined> {
   try {
     warn((await checkSettings({ policy })).advice.map(asWarning));

@@ -23,7 +23,7 @@ If this is interrupted, run it again with the same URL.
   --to URL           postgres://USER@HOST:PORT/DATABASE, with the password in $PGPASSWORD
 ${CONFIG_HELP}`;
 
-/** Reads the whole chain back, and gives its end. */
+/** Reads the whole chain back, and returns its end. */
 async function verified(
   config: Config,
 ): Promise<{ count: number; headHash: string | null }> {

@@ -108,7 +108,8 @@ async function withAdvice<Answer extends { user: UserSummary }>(
   client: Client,
   change: () => Promise<Answer>,
 ): Promise<Answer> {
-  // Read first, since a failure after the change would lose a key that is shown once.
+  // The agents are read first, since a failure after the change would lose a
+  // key that is shown once.
   const { agents } = await client.agents.list();
   const answer = await change();
   for (const name of answer.user.agents ?? []) {

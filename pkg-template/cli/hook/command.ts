@@ -33,7 +33,7 @@ import { hostSettings } from "./host-settings.js";
 import { readHookSettings } from "./settings.js";
 import { takeOver } from "./take-over.js";
 
-/** The shortest default that a version of the host has had. */
+/** The shortest default timeout that a version of the host has had. */
 const DEFAULT_TIMEOUT_SECONDS = 60;
 /** A timer cannot fire while SQLite waits for a lock, which takes up to half of this. */
 const MARGIN_MS = 10_000;

@@ -9,7 +9,10 @@ export function readHookSettings(config: Setting): HookSettings {
     .settings;
 }
 
-/** Throws the section's first mistake, or gives the names in it that the policy lacks. */
+/**
+ * Throws the section's first mistake, or returns the names in it that the
+ * policy lacks.
+ */
 export function checkHookSettings(
   config: Setting,
   policy: Setting | undefined,

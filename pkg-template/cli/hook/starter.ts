@@ -50,7 +50,7 @@ hook:
     ToolSearch: plan@1
 `;
 
-/** With symbolic links followed, as far as the path exists. */
+/** Returns the path with symbolic links followed, as far as it exists. */
 function real(path: string): string {
   return existsSync(path)
     ? realpathSync(path)

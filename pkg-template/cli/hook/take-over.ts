@@ -1,4 +1,4 @@
-/** `governed-tools hook --take-over`. */
+/** Implements `governed-tools hook --take-over`. */
 
 import { readConfig } from "../config.js";
 import { UsageError } from "../failure.js";

@@ -32,7 +32,10 @@ const HEADERS = {
   "cross-origin-opener-policy": "same-origin",
 };
 
-/** All are read at start, so no request's path ever reaches the file system. */
+/**
+ * All the files are read at start, so no request's path ever reaches the file
+ * system.
+ */
 function filesByPath(): Map<string, Answer> {
   const folder = packageFile("console");
   const files = new Map<string, Answer>();

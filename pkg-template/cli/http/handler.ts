@@ -13,7 +13,7 @@ export interface Answer {
 
 export type Handler = (incoming: GateRequest) => Answer | Promise<Answer>;
 
-/** An error in the form of the gate's own. */
+/** Returns an error in the form of the gate's own. */
 export function refusal(status: number, error: string): Answer {
   return {
     status,

@@ -36,7 +36,7 @@ export class NodeIncoming implements GateRequest {
     response: ServerResponse,
     target: string,
   ) {
-    // Joined, not resolved, so that `//name/path` stays a path.
+    // The target is joined, not resolved, so that `//name/path` stays a path.
     const url = PLAIN_PATH.test(target)
       ? undefined
       : new URL(`http://gate.invalid${target}`);

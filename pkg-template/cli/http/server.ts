@@ -19,13 +19,19 @@ export interface Listener {
   close(): Promise<void>;
 }
 
-/** Long enough for a payment's attempts at KeeperHub. */
+/** This is long enough for a payment's attempts at KeeperHub. */
 const SHUTDOWN_GRACE_MS = 30_000;
-/** For the whole of a request to arrive. */
+/** How long the whole of a request may take to arrive. */
 const REQUEST_TIMEOUT_MS = 30_000;
-/** Longer than clients and proxies keep an idle connection: a check sent on one just as we close it is not retried. */
+/**
+ * This is longer than clients and proxies keep an idle connection, because a
+ * check sent on one just as we close it is not retried.
+ */
 const KEEP_ALIVE_MS = 65_000;
-/** For a caller to read any more of its answer, which takes a part of that user's share meanwhile. */
+/**
+ * How long a caller may go without reading more of its answer, which takes a
+ * part of that user's share meanwhile.
+ */
 const UNREAD_ANSWER_MS = 60_000;
 /** How long a refused body is dropped before its connection is closed. */
 const LINGER_MS = 2_000;
@@ -68,7 +74,7 @@ async function endBeforeRequest(
   response.end();
 }
 
-/** Gives a promise only if there is something to wait for. */
+/** Returns a promise only if there is something to wait for. */
 function send(
   request: IncomingMessage,
   response: ServerResponse,
@@ -79,7 +85,8 @@ function send(
   const headers: Answer["headers"] = {
     "cache-control": "no-store",
     "x-content-type-options": "nosniff",
-    // Also while the gate is starting or out of service, or a client would take it for another kind of server.
+    // This is sent even while the gate is starting or out of service, or a
+    // client would take it for another kind of server.
     "governed-tools-gate": "1",
     ...answer.headers,
   };
@@ -91,7 +98,8 @@ function send(
       response.setTimeout(UNREAD_ANSWER_MS);
     return pipeline(body, response.writeHead(status, headers));
   }
-  // The gate gives no body for a HEAD, so the length that a GET would have is not known.
+  // The gate returns no body for a HEAD, so the length that a GET would have is
+  // not known.
   if (status !== 204 && request.method !== "HEAD")
     headers["content-length"] = String(Buffer.byteLength(body));
   if (body.length > response.writableHighWaterMark)
@@ -155,7 +163,7 @@ export async function listen(
     requestTimeout: REQUEST_TIMEOUT_MS,
     connectionsCheckingInterval: 1_000,
     keepAliveTimeout: KEEP_ALIVE_MS,
-    // Two keys are then no key. By default Node picks the first.
+    // Two keys then count as no key. By default Node picks the first.
     joinDuplicateHeaders: true,
   };
   // Without a listener for `checkContinue`, Node would invite every body before the key is checked.

@@ -10,7 +10,10 @@ const FOLLOW_EVERY_MS = 500;
 const DELIVER_EVERY_MS = 30_000;
 const DELIVERY_MS = 5_000;
 
-/** Gives the function that ends this, with the session that the gateway could not close. It never throws. */
+/**
+ * Returns a function that stops this, and takes the session that the gateway
+ * could not close. It never throws.
+ */
 export function keepRecords(
   client: Client,
   { records, folder }: Keeping,

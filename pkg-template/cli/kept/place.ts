@@ -21,7 +21,7 @@ function isInside(folder: string, path: string): boolean {
   return way.split(sep)[0] !== ".." && !isAbsolute(way);
 }
 
-/** Nothing for a user who has no home, as in some containers. */
+/** Returns `undefined` for a user who has no home, as in some containers. */
 function userState(): string | undefined {
   const { XDG_STATE_HOME = "" } = process.env;
   try {
@@ -33,7 +33,10 @@ function userState(): string | undefined {
   }
 }
 
-/** Beside the config is the second choice, since that may be read-only or in a repository. */
+/**
+ * A folder beside the config is the second choice, since that may be read-only
+ * or in a repository.
+ */
 function stateFolder(config: Setting): string {
   const state = userState();
   const project = process.env.CLAUDE_PROJECT_DIR;

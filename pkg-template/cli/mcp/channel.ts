@@ -2,7 +2,7 @@
 
 /** The user behind a request over HTTP. */
 export interface Sender {
-  /** Whether the key that the request came with still works. */
+  /** Resolves to whether the key that the request came with still works. */
   isAdmitted(): Promise<boolean>;
   /** Counts the request's body against the user until `work` has ended, which may be after the request has. */
   holdFor(work: Promise<unknown>): void;
@@ -12,10 +12,13 @@ export interface Sender {
 export interface Channel {
   /** Aborted when the host can no longer hear. */
   readonly left: AbortSignal;
-  /** Aborted when it left so long ago that its requests are to be cancelled. */
+  /**
+   * Aborted when the host left so long ago that its requests are to be
+   * cancelled.
+   */
   readonly abandoned?: AbortSignal;
   send(text: string): void;
-  /** The bytes that the host has yet to read. */
+  /** Returns the bytes that the host has yet to read. */
   unreadBytes(): number;
   readonly sender?: Sender;
 }

@@ -12,9 +12,12 @@ import { MAX_MESSAGE_BYTES, TOO_LARGE } from "./wire.js";
 import { within } from "./within.js";
 
 const IS_WINDOWS = process.platform === "win32";
-/** For a server to end once its input has. */
+/** How long a server has to end once its input has ended. */
 const INPUT_GRACE_MS = 2_000;
-/** From SIGTERM to SIGKILL. The official clients allow this process two seconds for the same step. */
+/**
+ * The time from SIGTERM to SIGKILL. The official clients allow this process two
+ * seconds for the same step.
+ */
 const SIGNAL_GRACE_MS = 1_000;
 /**
  * Node counts a batch of writes as unread until the last of them has been read. So this holds a user's share of bodies

@@ -191,7 +191,8 @@ const serve = defineCommand({
   options: OPTIONS,
   runsProgram: true,
   async run({ flags, program }) {
-    // As when a shell variable is unset. Serving payments instead would be a surprise.
+    // This happens when a shell variable is unset. Serving payments instead
+    // would be a surprise.
     if (program.length === 0 && process.argv.includes("--"))
       throw new UsageError("a COMMAND must follow --");
     if (flags.memory)

@@ -45,7 +45,7 @@ export interface Introduction {
 export interface ConnectionOwner {
   /** How messages name the server. */
   readonly label: string;
-  /** Who hears what belongs to no call. */
+  /** Returns the peer that hears messages which belong to no call. */
   bystander(): Peer | undefined;
   toolsChanged(): void;
   lost(connection: Connection, reason: string): void;
@@ -73,7 +73,7 @@ interface Waiting {
 export class Connection implements LinkListener {
   readonly link: Link;
   readonly #owner: ConnectionOwner;
-  /** By request id, oldest first. */
+  /** The requests under way by request id, oldest first. */
   readonly #waiting = new Map<string, Waiting>();
   /** The server's own requests, by their ids. */
   readonly #questions = new Map<string, AbortController>();
@@ -395,7 +395,10 @@ export class Connection implements LinkListener {
     return outcome;
   }
 
-  /** The open calls that a question may come from. Only a request's own stream tells which. */
+  /**
+   * Returns the open calls that a question may come from. Only a request's own
+   * stream tells which.
+   */
   #callsBehind(during: string | undefined): McpExtras[] {
     const requests =
       during === undefined
@@ -405,7 +408,9 @@ export class Connection implements LinkListener {
   }
 }
 
-/** The host's result or its error. Rejects if it gave neither. */
+/**
+ * Resolves to the host's result or its error, and rejects if it gave neither.
+ */
 async function answerOf(
   peer: Peer | undefined,
   question: Request,

@@ -16,7 +16,10 @@ export interface Draft {
   lock: string;
 }
 
-/** `readFile` and `read_file` both give `read-file`; the second to ask gets `read-file-2`. */
+/**
+ * Returns an unused skill reference. `readFile` and `read_file` both become
+ * `read-file`, so the second to ask gets `read-file-2`.
+ */
 function freeSkillRef(
   toolName: string,
   isTaken: (skillRef: string) => boolean,
@@ -32,7 +35,7 @@ function freeSkillRef(
   return skillRef;
 }
 
-/** The first sentence: the rest is written for a model. */
+/** Returns the first sentence, since the rest is written for a model. */
 function summary(description: unknown): string {
   if (typeof description !== "string") return "";
   const [sentence = ""] = description.trim().split(/(?<=\.)\s|[\r\n]/);
@@ -41,7 +44,7 @@ function summary(description: unknown): string {
     .join("");
 }
 
-/** One skill for each tool. Granting them is left to a person. */
+/** Drafts one skill for each tool. Granting them is left to a person. */
 export async function draftPolicy(program: string[]): Promise<Draft> {
   const skills: Draft["skills"] = {};
   const tools = new Map<string, string>();

@@ -48,7 +48,10 @@ export function questionsForError(error: unknown, profile: Profile): Fields {
   return result.setText("inputRequests", inputRequests);
 }
 
-/** Whether a request answers such questions, and not all with a yes. Calling again would only ask them again. */
+/**
+ * Returns whether a request answers such questions, and not all with a yes.
+ * Calling again would only ask them again.
+ */
 export function isDeclined(params: Fields): boolean {
   if (params.value("requestState") !== AFTER_ERROR) return false;
   const answers = params.object("inputResponses");

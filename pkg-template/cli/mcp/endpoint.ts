@@ -47,7 +47,7 @@ function refusal(
   };
 }
 
-/** It has the code that the gate's own routes give. */
+/** The answer has the code that the gate's own routes give. */
 function tooMany(problem: string, id = "null"): Answer {
   const body = responseText(
     id,
@@ -139,7 +139,10 @@ export class Endpoint {
       reply.leave("governed-tools was stopped");
   }
 
-  /** What this gives may outlast the request, so it holds nothing of the body. A reload may change the agent. */
+  /**
+   * The returned function may outlast the request, so it holds nothing of the
+   * body. A reload may change the agent.
+   */
   #standingOf({ isStillAdmitted }: Admission): () => Promise<Standing> {
     return () =>
       isStillAdmitted(this.pool.settings.agentName).then(

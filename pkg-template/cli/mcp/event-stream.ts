@@ -9,7 +9,10 @@ import { MAX_MESSAGE_BYTES, TOO_LARGE } from "./wire.js";
 
 export const EVENT_STREAM = "text/event-stream";
 const RESUME_MS = { shortest: 100, usual: 1_000, longest: 2 ** 31 - 1 };
-/** In a row, to reach a server whose stream has broken. */
+/**
+ * How many attempts in a row are made to reach a server whose stream has
+ * broken.
+ */
 const RESUME_ATTEMPTS = 5;
 
 export const isStream = (response: IncomingMessage) =>
@@ -19,7 +22,7 @@ export const isStream = (response: IncomingMessage) =>
 export class EventStream {
   readonly #take: (data: string) => void;
   readonly #get: (headers: Record<string, string>) => Promise<IncomingMessage>;
-  /** Of the last event that came whole. Empty if there is none. */
+  /** The id of the last event that came whole. It is empty if there is none. */
   #lastId = "";
   #retryMs = RESUME_MS.usual;
 
@@ -81,7 +84,7 @@ export class EventStream {
       response.destroy();
     };
     const parser = createParser({
-      // It counts characters, and the name of the field with them.
+      // The parser counts characters, including those of the field's name.
       maxBufferSize: MAX_MESSAGE_BYTES + "data: ".length,
       onId: (id) => {
         this.#lastId = id;

@@ -20,7 +20,7 @@ const ID = /[{,]\s*"id"\s*:\s*(-?(?:0|[1-9]\d*)(?=\s*[,}])|"[ !#-[\]-~]*")/;
 export class Outline {
   #text = "";
   #depth = 0;
-  /** How much of the open string has been read; -1 outside a string. */
+  /** How much of the open string has been read, or -1 outside a string. */
   #stringChars = -1;
   #isEscaped = false;
 
@@ -42,7 +42,7 @@ export class Outline {
     return this;
   }
 
-  /** `problem` follows "the message". */
+  /** `problem` completes a sentence that begins with "the message". */
   asMessage(code: number, problem: string): Message {
     const id = /^\s*\{/.test(this.#text) ? ID.exec(this.#text)?.[1] : undefined;
     return id !== undefined && /"(?:result|error)"\s*:/.test(this.#text)
@@ -65,7 +65,10 @@ export function readMessage(line: Line): Message {
   return messageOf(line);
 }
 
-/** As `readMessage`, but a batch gives each of its messages. Only protocol 2025-03-26 has batches. */
+/**
+ * Works like `readMessage`, but returns each message of a batch. Only protocol
+ * 2025-03-26 has batches.
+ */
 export function readMessages(line: Line): Message | Message[] {
   const whole = readMessage(line);
   if (
@@ -85,7 +88,7 @@ export function readMessages(line: Line): Message | Message[] {
       );
 }
 
-/** Gives `take` each line as it arrives, without its line break. */
+/** Calls `take` with each line as it arrives, without its line break. */
 export function readLines(stream: Readable, take: (line: Line) => void): void {
   let held: Line = "";
   let bytes = 0;

@@ -26,7 +26,7 @@ import { unlessAborted, within } from "./within.js";
 const LIST_WAIT_MS = 10_000;
 /** However often servers report changes, the host hears of them once in this time. */
 const CHANGE_DELAY_MS = 100;
-/** Of an unmapped tool's name, on the chain. */
+/** How many characters of an unmapped tool's name go on the chain. */
 const NAME_CHARS = 200;
 
 export interface GatewayOptions {
@@ -36,13 +36,13 @@ export interface GatewayOptions {
   recorder?: Client;
   sessionId(): Promise<string>;
   lock(): Lock | undefined;
-  /** Told when the server of `-- COMMAND` ends before its first handshake. */
+  /** Called when the server of `-- COMMAND` ends before its first handshake. */
   failedToStart?(reason: string): void;
 }
 
 export interface ToolCall {
   name: string;
-  /** JSON text, as the host wrote it. */
+  /** The arguments as JSON text, as the host wrote them. */
   input: string;
   meta: Fields;
   peer: Peer;
@@ -184,7 +184,7 @@ export class Gateway {
     });
   }
 
-  /** The input schema that the tool was last listed with. */
+  /** Returns the input schema that the tool was last listed with. */
   inputSchemaOf(name: unknown): unknown {
     const route = typeof name === "string" ? this.#routes.get(name) : undefined;
     return route?.server.knownTools?.get(route.tool)?.value("inputSchema");
@@ -322,7 +322,10 @@ export class Gateway {
     this.#watchers.delete(tell);
   }
 
-  /** For a gateway that another replaces, with a list of its own. */
+  /**
+   * Ends every watch, when another gateway with a list of its own replaces this
+   * one.
+   */
   endWatches(): void {
     for (const [tell, end] of this.#watchers) {
       tell();

@@ -18,7 +18,7 @@ function decode(header: string): string {
     : Buffer.from(encoded, "base64").toString();
 }
 
-/** The arguments that a tool's schema marks with `x-mcp-header`. */
+/** Yields the arguments that a tool's schema marks with `x-mcp-header`. */
 function* mirrored(
   schema: unknown,
   input: Fields,
@@ -71,7 +71,10 @@ export function headersFor(
   );
 }
 
-/** The name of the first header that is missing, or says something else than the body. */
+/**
+ * Returns the name of the first header that is missing, or disagrees with the
+ * body.
+ */
 export function mismatchedHeader(
   header: (name: string) => string | undefined,
   method: string,

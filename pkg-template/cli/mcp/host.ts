@@ -36,7 +36,9 @@ import { unlessAborted } from "./within.js";
 export const CANCELLED = "the client cancelled the call";
 /** While a host has this much left to read, notifications for it are dropped. */
 const MAX_UNREAD_BYTES = 2 ** 20;
-/** The same for questions, which must get through behind a large result. */
+/**
+ * The same limit for questions, which must get through behind a large result.
+ */
 const MAX_UNREAD_BEFORE_QUESTION = 3 * MAX_MESSAGE_BYTES;
 const MAX_REQUESTS_UNDER_WAY = 1_000;
 const LIST_CHANGED = "notifications/tools/list_changed";
@@ -135,12 +137,15 @@ export class Host {
     this.#backendFor = backendFor;
   }
 
-  /** For a host that began with `initialize`. */
+  /** The gateway of a host that began with `initialize`. */
   get gateway(): Gateway {
     return this.#backendFor(this.#legacyProfile).gateway;
   }
 
-  /** Gives the outcome to send back, or nothing for a message that gets none. It never rejects. */
+  /**
+   * Resolves to the outcome to send back, or `undefined` for a message that
+   * gets none. It never rejects.
+   */
   async receive(
     message: Message,
     channel: Channel,
@@ -155,7 +160,7 @@ export class Host {
     return undefined;
   }
 
-  /** As `receive`, but gives the text of the response. */
+  /** Works like `receive`, but resolves to the text of the response. */
   async respond(
     message: Message,
     channel: Channel,
@@ -170,7 +175,7 @@ export class Host {
     for (const request of this.#requests.values()) request.abort(reason);
   }
 
-  /** For a connection that has ended. */
+  /** Call this when the connection has ended. */
   close(reason: string): void {
     this.cancelAll(reason);
     this.#closed.abort(reason);

@@ -2,7 +2,7 @@
 
 import { Variable } from "../environment.js";
 
-/** Hardly a program starts on Windows without the further ones. */
+/** Hardly any program starts on Windows without the additional variables. */
 const ALWAYS_PASSED =
   process.platform === "win32"
     ? ["PATH", "PATHEXT", "SYSTEMROOT", "COMSPEC"]

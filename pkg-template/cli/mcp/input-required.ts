@@ -83,7 +83,9 @@ export class Rounds {
     }
   }
 
-  /** For a gateway that no further round can reach. */
+  /**
+   * Gives up every waiting call, once no further round can reach this gateway.
+   */
   giveUpAll(): void {
     this.#conversations.giveUpAll(
       "governed-tools was reloaded or stopped while the server's question was open",

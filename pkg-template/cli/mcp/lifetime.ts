@@ -8,7 +8,7 @@ const SIGNALS = ["SIGTERM", "SIGINT", "SIGHUP"] as const;
 
 export class Lifetime {
   readonly #underWay = new Set<Promise<unknown>>();
-  /** The client has closed standard input, or stopped reading. */
+  /** Resolves once the client has closed standard input, or stopped reading. */
   readonly clientLeft = new Promise<void>((resolve) => {
     process.stdin.once("end", resolve).once("error", resolve);
     process.stdout.once("error", resolve);

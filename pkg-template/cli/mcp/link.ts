@@ -4,10 +4,10 @@ import type { Message } from "./wire.js";
 
 export interface Outgoing {
   text: string;
-  /** Of a request. */
+  /** The id, if the message is a request. */
   id?: string;
   method?: string;
-  /** For HTTP. */
+  /** The headers to send, if the link is HTTP. */
   headers?: Record<string, string>;
   /** Aborted once nobody waits for the answer. */
   signal?: AbortSignal;
@@ -26,7 +26,7 @@ export interface Link {
   open(listener: LinkListener): Promise<void>;
   /** Rejects if the message was not delivered, or a request can get no answer any more. */
   send(message: Outgoing): Promise<void>;
-  /** Follows the `initialize` handshake. */
+  /** Called after the `initialize` handshake. */
   initialized?(version: string): Promise<void>;
   /** Once `hurry` resolves, the server gets no more time to end by itself. */
   close(hurry?: Promise<unknown>): Promise<void>;

@@ -3,7 +3,7 @@
 import type { Message } from "./wire.js";
 
 const MOST = {
-  /** They only listen for changes, and a host needs one. */
+  /** Streams only listen for changes, and a host needs just one. */
   streams: 200,
   requests: 1_000,
 } as const;
@@ -25,7 +25,7 @@ export function loadOf(messages: Message[]): Load {
 export class Loads {
   readonly #ofUser = new Map<string, Load>();
 
-  /** Why the user may not add `load`. Nothing if they may. */
+  /** Returns why the user may not add `load`, or `undefined` if they may. */
   excess(user: string, load: Load): string | undefined {
     const isOver = (kind: Kind) =>
       (this.#ofUser.get(user)?.[kind] ?? 0) + load[kind] > MOST[kind];
@@ -33,7 +33,7 @@ export class Loads {
     return kind && `a user may have ${MOST[kind]} ${kind} open at once`;
   }
 
-  /** Gives what takes it away again. */
+  /** Adds to a user's load, and returns a function that takes it away again. */
   add(user: string, load: Load): () => void {
     const change = (sign: number) => {
       const { streams = 0, requests = 0 } = this.#ofUser.get(user) ?? {};

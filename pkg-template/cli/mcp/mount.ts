@@ -28,7 +28,10 @@ export class McpMount {
         : next(incoming);
   }
 
-  /** Throws the config's mistakes, and changes nothing. Gives the step that takes it up, once the gate has. */
+  /**
+   * Throws the config's mistakes, and changes nothing. Returns a function that
+   * applies the config, to be called once the gate has accepted it.
+   */
   prepare({ root, serve }: Config): (gate: Gate) => void {
     if (!hasServers(root)) return () => this.#unmount();
     const settings = readMcpSettings(root);

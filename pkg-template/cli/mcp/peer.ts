@@ -18,13 +18,13 @@ export interface Question {
 export interface Peer {
   readonly logLevel: string | undefined;
   notify(method: string, params: Fields): void;
-  /** Gives the answers under the keys of their questions. */
+  /** Resolves to the answers under the keys of their questions. */
   ask(questions: Map<string, Question>, signal: AbortSignal): Promise<Fields>;
 }
 
 /** What the servers are told about the host. */
 export interface Profile {
-  /** For a server that uses the `initialize` handshake. */
+  /** The version for a server that uses the `initialize` handshake. */
   legacyVersion: string;
   clientInfo: unknown;
   capabilities: Record<string, unknown>;
@@ -82,7 +82,7 @@ export function relayedCapabilities(
   return relayed;
 }
 
-/** Least severe first. */
+/** The log levels, least severe first. */
 export const LOG_LEVELS = [
   "debug",
   "info",

@@ -1,4 +1,4 @@
-/** `governed-tools mcp pin`. */
+/** Implements `governed-tools mcp pin`. */
 
 import { renameSync, writeFileSync } from "node:fs";
 import { sortedJson } from "../../adapters/shared.js";

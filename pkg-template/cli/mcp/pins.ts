@@ -6,7 +6,7 @@ import { isAsPinned } from "../../lib/internal.js";
 import { codeOf, Exit, Failure, unreadable } from "../failure.js";
 import { asRecord, type Fields } from "./wire.js";
 
-/** By server, then by tool. */
+/** The pins by server, then by tool. */
 export type Lock = Record<string, unknown>;
 
 export function pinIn(lock: Lock, server: string, tool: string): unknown {
@@ -27,7 +27,7 @@ export function matchesLock(
   );
 }
 
-/** Nothing if there is no such file. */
+/** Returns `undefined` if there is no such file. */
 export function readLock(file: string): Lock | undefined {
   let content: unknown;
   try {
@@ -47,7 +47,10 @@ export function readLock(file: string): Lock | undefined {
 export const lockText = (servers: Lock): string =>
   `${JSON.stringify({ version: 1, servers }, null, 2)}\n`;
 
-/** Gives a function that reads the file anew, so that pinning again needs no restart. Deleting the file unpins nothing until one. */
+/**
+ * Returns a function that reads the file anew, so that pinning again needs no
+ * restart. Deleting the file unpins nothing until a restart.
+ */
 export function followLock(file: string): () => Lock | undefined {
   let last = readLock(file);
   return () => {

@@ -16,8 +16,10 @@ import { asRecord } from "./wire.js";
 const IDLE_MS = 30 * 60_000;
 
 /**
- * What the host can answer, in few enough forms that no user can start servers without end. Roots are left out:
- * they name folders on the host's machine, and the filesystem server would take them in place of its configured ones.
+ * Returns what the host can answer, in few enough forms that no user can start
+ * servers without end. Roots are left out: they name folders on the host's
+ * machine, and the filesystem server would take them in place of its configured
+ * ones.
  */
 function sharedCapabilities({
   capabilities,

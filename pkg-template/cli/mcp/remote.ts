@@ -20,7 +20,10 @@ import {
 import { MAX_MESSAGE_BYTES, ownId, requestText, TOO_LARGE } from "./wire.js";
 import { within } from "./within.js";
 
-/** For the steps that a server need not support: opening its own stream, and ending its session. */
+/**
+ * How long to wait for the steps that a server need not support: opening its
+ * own stream, and ending its session.
+ */
 const COURTESY_MS = 1_000;
 const POST_HEADERS = {
   "content-type": "application/json",
@@ -105,7 +108,11 @@ export class HttpLink implements Link {
     );
   }
 
-  /** A tool that fails after its work may give the same status, and a request to an ended session is sent again. */
+  /**
+   * Checks with a ping that the session has really ended. A tool that fails
+   * after its work may give the same status, and a request to an ended session
+   * is sent again.
+   */
   async #refusesPing(status: number, signal: AbortSignal): Promise<boolean> {
     const ping = requestText(JSON.stringify(randomUUID()), "ping");
     const response = await this.#exchange(

@@ -10,7 +10,9 @@ const USER_AGENT = `${OWN_INFO.name}/${OWN_INFO.version}`;
 
 export interface Address {
   url: string;
-  /** The config's, with their names in lower case. They are credentials. */
+  /**
+   * The config's headers, with their names in lower case. They are credentials.
+   */
   headers: Record<string, string>;
 }
 
@@ -59,7 +61,7 @@ function requestOnce(
   });
 }
 
-/** Where the same request is to be made again, if anywhere. */
+/** Returns where the same request is to be made again, if anywhere. */
 function redirectOf(
   { statusCode = 0, headers: { location } }: IncomingMessage,
   from: URL,

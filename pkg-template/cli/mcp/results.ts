@@ -5,7 +5,10 @@ import { isRecord } from "../../common/is-record.js";
 import { endOfString } from "../../lib/internal.js";
 import { asRecord, Fields, Meta } from "./wire.js";
 
-/** A result, not a protocol error, so that the model gets to read it. */
+/**
+ * The error is a result and not a protocol error, so that the model gets to
+ * read it.
+ */
 export const errorResult = (text: string): Fields =>
   Fields.of(textResult(text, true));
 
@@ -31,7 +34,10 @@ function problemOf(result: Fields): string | undefined {
     : "its content is not a list of parts";
 }
 
-/** The result without what belongs to one protocol version. A host would drop a malformed one, and wait for ever. */
+/**
+ * Returns the result without what belongs to one protocol version. A host would
+ * drop a malformed one, and wait for ever.
+ */
 export function finalResult(result: Fields): Fields {
   const problem = problemOf(result);
   if (problem) throw new Error(`the answer is malformed: ${problem}`);
@@ -70,7 +76,10 @@ function isExact(number: string): boolean {
   return written.padEnd(length, "0") === held.padEnd(length, "0");
 }
 
-/** The same JSON, but with a number that a double cannot hold as a string of its digits. */
+/**
+ * Returns the same JSON, but with a number that a double cannot hold as a
+ * string of its digits.
+ */
 export function withExactNumbers(text: string): string {
   const token = /"|-?\d[\d.eE+-]*/g;
   let [quoted, copied] = ["", 0];

@@ -57,7 +57,7 @@ function standardOutput(lifetime: Lifetime): Channel {
   };
 }
 
-/** Answers the host from now on, and gives it. */
+/** Starts answering the host, and returns it. */
 function attend(gateway: Gateway, lifetime: Lifetime): Host {
   const channel = standardOutput(lifetime);
   let backend: Backend | undefined;

@@ -13,7 +13,10 @@ type Section = ReturnType<typeof readMcpSection>["settings"];
 type Template = Section["templates"][string][number];
 
 export interface ServerSettings {
-  /** Its key under `servers`; for the server of `-- COMMAND`, `COMMAND_SERVER`. */
+  /**
+   * The server's key under `servers`, or `COMMAND_SERVER` for the server of `--
+   * COMMAND`.
+   */
   name: string;
   target: Program | Address;
   prefix: string;
@@ -46,7 +49,10 @@ export function commandServer(
 export const lockFileOf = (configFile: string): string =>
   `${configFile.replace(/\.\w+$/, "")}.lock.json`;
 
-/** It never holds a program's arguments or a URL, since either may hold a secret. */
+/**
+ * Returns how messages name a server. The label never holds a program's
+ * arguments or a URL, since either may hold a secret.
+ */
 export function labelOf({ name, target }: ServerSettings): string {
   return `the MCP server "${name === COMMAND_SERVER && "command" in target ? target.command[0] : name}"`;
 }
@@ -106,7 +112,10 @@ const variablesIn = (templates: Template[] = []) =>
     .flat()
     .flatMap((piece) => (typeof piece === "string" ? [] : piece.name));
 
-/** The variables that the config gives to its receivers, and to any server but the one that `program` starts. */
+/**
+ * Returns the variables that the config gives to its receivers, and to any
+ * server but the one that `program` starts.
+ */
 function variablesOfOthers(
   config: Setting,
   { servers, templates }: Section,
@@ -131,7 +140,10 @@ function variablesOfOthers(
   ];
 }
 
-/** With a `program`, that is the one server. Without, they are those under `servers`. */
+/**
+ * With a `program`, that is the only server. Otherwise the servers are those
+ * under `servers`.
+ */
 export function readMcpSettings(
   config: Setting,
   program: string[] = [],
@@ -189,7 +201,10 @@ export function readMcpSettings(
   return { ...common, servers: configured };
 }
 
-/** Throws the section's first mistake, or gives the names in it that the policy lacks. It needs no secret. */
+/**
+ * Throws the section's first mistake, or returns the names in it that the
+ * policy lacks. It needs no secret.
+ */
 export function checkMcpSettings(
   config: Setting,
   policy: Setting | undefined,

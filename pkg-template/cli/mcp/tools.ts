@@ -9,7 +9,7 @@ const MAX_PAGES = 1_000;
 const EMPTY_CURSOR = '""';
 
 export interface Listing {
-  /** By the server's own names. */
+  /** The tools, by the server's own names. */
   tools: Map<string, Fields>;
   /** What was wrong with the list, and was passed over. */
   oddities: Set<string>;
@@ -37,8 +37,9 @@ function isLookalike(key: string): boolean {
 }
 
 /**
- * The official clients refuse a whole list for one odd tool, which would hide every other server's tools too.
- * Gives whether anything had to be changed.
+ * Repairs an odd tool. The official clients refuse a whole list for one such
+ * tool, which would hide every other server's tools too. Returns whether
+ * anything had to be changed.
  */
 function mend(tool: Fields): boolean {
   const schema = tool.object("inputSchema");
@@ -57,7 +58,7 @@ function mend(tool: Fields): boolean {
     dropUnless(schema, "properties", "{"),
     dropUnless(schema, "required", "["),
   ];
-  // JSON Schema's `true` and `false`, as objects.
+  // JSON Schema's `true` and `false` are rewritten as objects.
   const bare = properties
     .keys()
     .filter((key) => !properties.text(key)?.startsWith("{"));
@@ -69,7 +70,7 @@ function mend(tool: Fields): boolean {
   return true;
 }
 
-/** `cursor` is JSON text. Gives nothing if there is no such page. */
+/** `cursor` is JSON text. Resolves to `undefined` if there is no such page. */
 async function readPage(
   connection: Connection,
   cursor: string | undefined,

@@ -10,9 +10,12 @@ export const TOO_MUCH_UNREAD = `a user may have ${MOST_BYTES / 2 ** 20} MiB of r
 
 /** The responses in one HTTP answer. */
 export interface Delivery {
-  /** Gives what to send for the request `id`: its `response`, or an error if there is no room for that. */
+  /**
+   * Returns what to send for the request `id`: its `response`, or an error if
+   * there is no room for that.
+   */
   fit(id: string, response: string): string;
-  /** Gives the room back. */
+  /** Releases the room that the responses took. */
   end(): void;
 }
 

@@ -26,12 +26,18 @@ import { type Listing, listTools } from "./tools.js";
 import { Fields } from "./wire.js";
 import { unlessAborted } from "./within.js";
 
-/** For a start, or for a list of tools. `npx` may have a package to download. */
+/**
+ * How long to wait for a start or for a list of tools. `npx` may have a package
+ * to download.
+ */
 const PATIENCE_MS = 60_000;
 const RESTART_MS = { first: 500, longest: 30_000 };
 /** A server must not be able to repeat a tool's early rounds without end under one check. */
 const MAX_ROUNDS = 32;
-/** Between rounds that ask nothing, in which a server only says that it is not done. */
+/**
+ * The pause between rounds that ask nothing, in which a server only says that
+ * it is not done.
+ */
 const EMPTY_ROUND_MS = 250;
 
 export interface UpstreamListener {
@@ -51,10 +57,13 @@ interface Ready {
 export class Upstream implements ConnectionOwner {
   readonly settings: ServerSettings;
   readonly label: string;
-  /** From the last list that came. */
+  /** The tools from the last list that came. */
   knownTools: Map<string, Fields> | undefined;
   readonly #listener: UpstreamListener;
-  /** Those that are not closed yet. One that was lost may still have calls under way. */
+  /**
+   * The connections that are not closed yet. One that was lost may still have
+   * calls under way.
+   */
   readonly #connections = new Set<Connection>();
   #current:
     | {
@@ -258,7 +267,10 @@ export class Upstream implements ConnectionOwner {
   }
 }
 
-/** The answers to `questions`, and no others, each put on the call's record. */
+/**
+ * Returns the answers to `questions` and no others, and puts each on the call's
+ * record.
+ */
 function notedAnswers(
   questions: Map<string, Question>,
   given: Fields,

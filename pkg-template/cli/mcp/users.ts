@@ -14,7 +14,10 @@ export type Standing = "admitted" | "refused" | "unknown";
 export class KeyWatch {
   readonly #listeners = new Map<string, Set<() => void>>();
 
-  /** Calls `onRefused` if the key stops working. Gives what ends the watch. */
+  /**
+   * Calls `onRefused` if the key stops working. Returns a function that ends
+   * the watch.
+   */
   watch(
     key: string,
     standing: () => Promise<Standing>,

@@ -11,7 +11,7 @@ export class Visit implements Sender {
     readonly incoming: GateRequest,
     readonly user: User,
     readonly admission: Admission,
-    /** Of the request's key, at the moment of asking. */
+    /** Looks up the standing of the request's key at the moment of asking. */
     readonly standing: () => Promise<Standing>,
   ) {}
 

@@ -39,7 +39,7 @@ export const Code = {
   HeaderMismatch: -32020,
   MissingCapability: -32021,
   UnsupportedVersion: -32022,
-  /** Only in protocol 2025-11-25. */
+  /** Only protocol 2025-11-25 has this code. */
   UrlElicitationRequired: -32042,
 } as const;
 
@@ -99,7 +99,7 @@ export class RpcError extends Error {
   constructor(
     readonly code: number,
     message: string,
-    /** JSON text. */
+    /** The error's data, as JSON text. */
     readonly data?: string,
   ) {
     super(message);
@@ -118,14 +118,20 @@ export type Notification = {
   method: string;
   params: Fields;
 };
-/** One that `isBare` has neither a result nor an error, so it may have been meant as a request. */
+/**
+ * A response that `isBare` has neither a result nor an error, so it may have
+ * been meant as a request.
+ */
 export type Response = {
   kind: "response";
   id: string;
   outcome: Fields | Error;
   isBare?: boolean;
 };
-/** It has the id `null` if none could be found. One that `isStray` answers a request, and does not say which. */
+/**
+ * A message that cannot be read. It has the id `null` if none could be found.
+ * One that `isStray` answers a request, and does not say which.
+ */
 export type Unreadable = {
   kind: "unreadable";
   id: string;
@@ -134,7 +140,7 @@ export type Unreadable = {
 };
 export type Message = Request | Notification | Response | Unreadable;
 
-/** One text for all the ways to write an id, such as `7` and `7.0`. */
+/** Returns one text for all the ways to write an id, such as `7` and `7.0`. */
 export function idKey(id = "null"): string {
   const value: unknown = JSON.parse(id);
   return typeof value === "string" || Number.isSafeInteger(value)

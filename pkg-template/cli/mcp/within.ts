@@ -1,6 +1,9 @@
 export { unlessAborted } from "../../common/unless-aborted.js";
 
-/** What `work` gives, or nothing if it takes longer than `ms`. The work goes on either way. */
+/**
+ * Resolves to the result of `work`, or to `undefined` if it takes longer than
+ * `ms`. The work goes on either way.
+ */
 export function within<Result>(
   ms: number,
   work: Promise<Result>,

@@ -39,7 +39,10 @@ const FIELDS: Field[] = [
 ];
 const SESSION_FIELD: Field = { name: "sessionId", label: "Session" };
 
-/** In the reader's time zone. What is no date is passed on, for the gate to refuse by name. */
+/**
+ * Returns midnight in the reader's time zone. Text that is not a date is passed
+ * on, for the gate to refuse by name.
+ */
 function midnight(day: string, daysLater: number): string {
   const date = new Date(`${day}T00:00`);
   date.setDate(date.getDate() + daysLater);

@@ -52,7 +52,7 @@ const PLAIN_EVENTS = new Map<string, Status>([
   ["payment.resend_expired", ["Too late to send again safely", "wait"]],
 ]);
 
-/** What happened, and to whom or by whom. */
+/** Returns what happened, and to whom or by whom. */
 function describe({
   event_type,
   payload,
@@ -120,7 +120,7 @@ function describe({
   return [PLAIN_EVENTS.get(event_type) ?? [event_type, "plain"], call];
 }
 
-/** The reason in words, and its code. */
+/** Returns the reason in words, and its code. */
 function why({ event_type, payload }: AuditEvent): [string, string] {
   const field = (...path: string[]) => textAt(payload, ...path);
   if (event_type === "payment.decided") {
@@ -144,7 +144,10 @@ function why({ event_type, payload }: AuditEvent): [string, string] {
   return [field("reason") || field("error", "message"), field("code")];
 }
 
-/** Each rule that denied the call or held it, and each that only observes and would have. */
+/**
+ * Returns each rule that denied the call or held it, and each that only
+ * observes and would have.
+ */
 function rulesIn({ payload }: AuditEvent): { id: string; role: string }[] {
   const observed: unknown[] = Array.isArray(payload.observed)
     ? payload.observed

@@ -6,7 +6,7 @@ import { linkTo, type PageName } from "../route.js";
 export type Filter = Record<string, string>;
 
 export interface Field {
-  /** Of the parameter in the address. */
+  /** The name of the parameter in the address. */
   name: string;
   label: string;
   example?: string;
@@ -20,7 +20,7 @@ export const AGENT_FIELD: Field = {
   example: "Exact name",
 };
 
-/** Only what the form can show, so that no list is narrowed unseen. */
+/** Reads only what the form can show, so that no list is narrowed unseen. */
 export function filterIn(params: URLSearchParams, fields: Field[]): Filter {
   const given = fields.flatMap(({ name, choices }) => {
     const value = params.get(name);

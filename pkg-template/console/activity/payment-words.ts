@@ -60,7 +60,7 @@ interface Ruling {
   wasApproved: boolean;
 }
 
-/** Why the payment policy decided as it did. */
+/** Returns why the payment policy decided as it did. */
 export function rulingInWords({
   decision,
   ruleId,

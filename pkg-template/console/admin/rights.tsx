@@ -11,7 +11,7 @@ export const RIGHTS = {
 
 export const RIGHT_NAMES = Object.keys(RIGHTS) as (keyof typeof RIGHTS)[];
 
-/** As a form holds them: `agents` has one name on each line. */
+/** A user's rights as a form holds them. `agents` has one name on each line. */
 export type Rights = Record<keyof typeof RIGHTS, boolean> & {
   caller: boolean;
   agents: string;
@@ -40,7 +40,10 @@ const withAgents = (rights: Rights, agents: string): Rights => ({
   caller: rights.caller || rights.agents === "",
 });
 
-/** Only what differs from `before`, so that saving cannot undo what another administrator did meanwhile. */
+/**
+ * Returns only what differs from `before`, so that saving cannot undo what
+ * another administrator did meanwhile.
+ */
 export function changesFrom(before: Rights, after: Rights): UserChanges {
   const changes: UserChanges = {};
   for (const name of RIGHT_NAMES)

@@ -24,7 +24,8 @@ interface UserProps {
 
 export function User({ of, onChange }: UserProps) {
   const { client, user } = useAccount();
-  // Drawn when it is first opened, and then kept, so that folding it does not lose a new key.
+  // The content is drawn when it is first opened, and then kept, so that
+  // folding it does not lose a new key.
   const [wasOpened, setOpened] = useState(false);
   const { email, caller, agents, keys, source } = of;
   return (

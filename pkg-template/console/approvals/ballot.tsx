@@ -79,8 +79,9 @@ function settledFirst(
 }
 
 /**
- * Not a form, so that Enter in the reason decides nothing. It stays mounted once the request is settled,
- * and so keeps a vote or a reason that came too late.
+ * This is not a form, so that Enter in the reason decides nothing. It stays
+ * mounted once the request is settled, and so keeps a vote or a reason that
+ * came too late.
  */
 export function Ballot({
   approval,

@@ -107,7 +107,10 @@ export function List({ sheet, pulse, view, openId, relist }: ListProps) {
   );
 }
 
-/** Always three lines, so that a change of status moves no other row. */
+/**
+ * A summary is always three lines, so that a change of status moves no other
+ * row.
+ */
 function Summary({ of, now }: { of: InboxEntry; now: string }) {
   const target = of.recipient?.label ?? of.wallet ?? payee(of.preview);
   const paidTo = `to ${of.recipient?.status === "denied" ? "a denied recipient: " : ""}${target}`;

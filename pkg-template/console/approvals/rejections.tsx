@@ -16,7 +16,10 @@ const RECENT_DAYS = 7;
 const MOST_COMPARED = 50;
 
 export interface Rejections {
-  /** The agent's recently rejected requests for the same skill, or its payments. Newest first. */
+  /**
+   * The agent's recently rejected requests for the same skill, or its payments,
+   * newest first.
+   */
   recent: InboxEntry[];
   closest?: {
     id: string;

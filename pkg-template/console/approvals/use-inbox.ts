@@ -22,10 +22,10 @@ export interface Sheet {
   entries: InboxEntry[];
   /** Where the list goes on. Entries before it are only watched, so the gate reads their arguments once. */
   cursor: string | undefined;
-  /** How many match every filter but the text. */
+  /** How many requests match every filter but the text. */
   total: number;
   hasMore: boolean;
-  /** A search has not yet reached the end of the list. */
+  /** Whether a search has not yet reached the end of the list. */
   isSearching: boolean;
   watched: ApprovalProgress[];
 }

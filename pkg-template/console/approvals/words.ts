@@ -6,7 +6,7 @@ import type { Status } from "../parts/states.js";
 
 type Outcome = NonNullable<ApprovalProgress["outcome"]>;
 
-/** For an approval that was used. */
+/** The words for each outcome of an approval that was used. */
 export const OUTCOMES: Record<Outcome, readonly [Status, string]> = {
   succeeded: [["Ran", "good"], "The call ran."],
   failed: [
@@ -85,13 +85,16 @@ export function standing(progress: ApprovalProgress): Status {
 export const timeLeft = ({ expiresAt }: InboxEntry, now: string): string =>
   duration(Date.parse(expiresAt) - Date.parse(now));
 
-/** The skill, or the amount. `input` is the whole request, where that is at hand. */
+/**
+ * Returns the skill, or the amount. `input` is the whole request, where that is
+ * at hand.
+ */
 export const wanted = (
   { flow, skill, preview }: InboxEntry,
   input: unknown = preview,
 ): string => (flow === "payment" ? paymentAmount(input) || "an amount" : skill);
 
-/** The shortest come first, since the line is cut off. */
+/** The shortest arguments come first, since the line is cut off. */
 export const previewText = (preview: Record<string, unknown>): string =>
   Object.entries(preview)
     .map(([name, value]) => `${name}: ${JSON.stringify(value)}`)

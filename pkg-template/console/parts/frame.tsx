@@ -9,7 +9,7 @@ import { Text } from "./text.js";
 
 interface Section {
   title: string;
-  /** The first is where the menu leads. */
+  /** The menu leads to the first of these pages. */
   pages: [PageName, ...PageName[]];
 }
 

@@ -12,7 +12,7 @@ export interface Paging {
   setTrail(trail: string[]): void;
 }
 
-/** For a page's one list, whose place is kept for Back. */
+/** Pages through a page's only list, and keeps the reader's place for Back. */
 export function usePages<T>(
   limit: number,
   read: (query: PageQuery, options: { signal: AbortSignal }) => Promise<T>,

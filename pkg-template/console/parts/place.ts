@@ -5,7 +5,7 @@ import { useEffect, useState } from "preact/hooks";
 const remember = (changes: Record<string, unknown>): void =>
   history.replaceState({ ...history.state, ...changes }, "");
 
-/** Like `useState`. `name` tells apart the values of one page. */
+/** Works like `useState`. `name` tells apart the values of one page. */
 export function useRemembered<T>(
   name: string,
   initial: T,
@@ -18,7 +18,10 @@ export function useRemembered<T>(
   return [value, change];
 }
 
-/** For a list that is drawn only once it has loaded, which is too late for the browser to scroll back to. */
+/**
+ * Returns the reader to their place in a list that is drawn only once it has
+ * loaded, which is too late for the browser to scroll back.
+ */
 export function useReturnToLink(): void {
   useEffect(() => {
     const left: { href: string; scrollY: number } | undefined =

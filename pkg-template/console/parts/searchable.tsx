@@ -17,7 +17,7 @@ interface SearchableProps<T> {
   /** The texts by which an item is found. */
   words(item: T): (string | null | undefined)[];
   search?: string;
-  /** Gives the item's `li`. */
+  /** Returns the item's `li`. */
   children(item: T): ComponentChildren;
 }
 

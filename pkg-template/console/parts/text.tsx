@@ -22,7 +22,10 @@ const HARMLESS = [
   JOINER_IN_WORD,
 ].join("|");
 
-/** In both, the group holds a run to spell out. A match without it is passed over. */
+/**
+ * In both patterns, the group holds a run to spell out. A match without it is
+ * passed over.
+ */
 const MISLEADING = new RegExp(
   `${HARMLESS}|((?:(?!${ORDINARY_SPACE})${HIDDEN})+)`,
   "gv",

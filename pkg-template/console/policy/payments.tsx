@@ -41,7 +41,7 @@ const statusOf = (status: keyof typeof STATUS_TONES): Status => [
 interface Entry {
   name: string;
   status: Status;
-  /** Shown exactly, as code. */
+  /** This is shown exactly, as code. */
   detail?: string;
   note?: string;
 }

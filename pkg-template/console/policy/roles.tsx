@@ -17,7 +17,7 @@ import {
   skillLink,
 } from "./grant.js";
 
-/** The other role of each conflict that `role` is in. */
+/** Returns the other role of each conflict that `role` is in. */
 const conflictsOf = ({ conflicts = [] }: Policy, role: string) =>
   conflicts
     .filter(({ roles }) => roles.includes(role))

@@ -4,7 +4,10 @@ import { Failure } from "../parts/forms.js";
 import { saveFile } from "../parts/save-file.js";
 import { useAction } from "../use-action.js";
 
-/** The whole chain, or one session of it. A plain link could not carry the key in a header. */
+/**
+ * Downloads the whole chain, or one session of it. A plain link could not carry
+ * the key in a header.
+ */
 export function BundleDownload({ sessionId }: { sessionId?: string }) {
   const { fetchBundle } = useAccount();
   const action = useAction();

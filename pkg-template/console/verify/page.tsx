@@ -9,7 +9,10 @@ import { FileDrop, KeyField } from "./inputs.js";
 import type { Job, Report } from "./messages.js";
 import { NoEvidence, Verdict } from "./verdict.js";
 
-/** Long enough that typing a key does not start a worker for each letter. */
+/**
+ * This is long enough that typing a key does not start a worker for each
+ * letter.
+ */
 const START_DELAY_MS = 200;
 
 /** Starts again whenever the file or a key changes, so a verdict never outlives what it was about. */

@@ -9,7 +9,9 @@ export type AuthConfig =
   | { kind: "jwt-supplier"; supplier: () => string | Promise<string> }
   | { kind: "none" };
 
-/** The value of the `Authorization` header, if there is to be one. */
+/**
+ * Resolves to the value of the `Authorization` header, if there is to be one.
+ */
 export function authHeader(config: AuthConfig): Promise<string | undefined> {
   return core().authHeader(config);
 }

@@ -23,9 +23,12 @@ export interface SBO3LClientOptions {
   endpoint: string;
   auth?: AuthConfig | undefined;
   fetch?: FetchLike | undefined;
-  /** Default 30000. It covers the token supplier and the answer's body too. */
+  /**
+   * The time limit, which covers the token supplier and the answer's body too.
+   * The default is 30,000 ms.
+   */
   timeoutMs?: number | undefined;
-  /** Appended to this package's own `User-Agent`. */
+  /** Text that is appended to this package's own `User-Agent`. */
   userAgent?: string | undefined;
   /** The receipt signer's key, as SPKI PEM or 64 hex digits. With it, `submit` verifies each answer. */
   publicKey?: string | undefined;
@@ -37,7 +40,10 @@ export interface WaitOptions {
 }
 
 export interface SubmitOptions extends WaitOptions {
-  /** 16 to 64 ASCII characters. The same request under the same key gets the first answer again. */
+  /**
+   * A key of 16 to 64 ASCII characters. The same request under the same key
+   * gets the first answer again.
+   */
   idempotencyKey?: string | undefined;
 }
 

@@ -25,7 +25,10 @@ export const REJECTION_REASONS = {
   signatureMismatch: "signature_mismatch",
 } as const satisfies Record<string, RejectionReason>;
 
-/** Gives an agent's public key in hex, or null if it has none. It throws for an unknown name. */
+/**
+ * Returns an agent's public key in hex, or null if it has none. It throws for
+ * an unknown name.
+ */
 export type PubkeyResolver = (
   fqdn: string,
 ) => Promise<string | null> | string | null;
@@ -34,7 +37,7 @@ export function buildChallenge(fields: {
   agentFqdn: string;
   auditChainHeadHex: string;
   nonceHex: string;
-  /** Default: now. */
+  /** The challenge's time in milliseconds. The default is the current time. */
   tsMs?: number | undefined;
 }): CrossAgentChallenge {
   return {
@@ -46,7 +49,7 @@ export function buildChallenge(fields: {
   };
 }
 
-/** The value's RFC 8785 text, as UTF-8. */
+/** Returns the value's RFC 8785 text, as UTF-8. */
 export function jcsBytes(value: unknown): Uint8Array {
   return new TextEncoder().encode(core().canonicalText(value));
 }
@@ -65,7 +68,10 @@ export async function signChallenge(
   return core().signChallenge(challenge, seed);
 }
 
-/** Nonces are not remembered, so refusing a replay within the freshness window is up to the caller. */
+/**
+ * Verifies a signed challenge. Nonces are not remembered, so refusing a replay
+ * within the freshness window is up to the caller.
+ */
 export async function verifyChallenge(
   signed: SignedChallenge,
   resolver: PubkeyResolver,

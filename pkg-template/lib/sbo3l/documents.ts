@@ -13,11 +13,17 @@ export interface VerifyReceiptOptions {
 }
 
 export interface VerifyCapsuleOptions {
-  /** The receipt signer's key. Default: the one the capsule carries, which proves nothing about the signer. */
+  /**
+   * The receipt signer's key. The default is the one the capsule carries, which
+   * proves nothing about the signer.
+   */
   publicKey?: string | undefined;
   /** The audit signer's key, with the same default. */
   auditPublicKey?: string | undefined;
-  /** Used in place of the capsule's own snapshot, as an object or as JSON text. */
+  /**
+   * A policy that is used in place of the capsule's own snapshot, as an object
+   * or as JSON text.
+   */
   policy?: object | string | undefined;
 }
 

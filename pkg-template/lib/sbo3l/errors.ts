@@ -3,7 +3,7 @@ import type { ApprovalStatus, ProblemDetail } from "../../generated/core.js";
 /** What a gate says of a payment's approval. None of it is enumerable, so answers keep the daemon's shape. */
 export interface ApprovalNews {
   readonly approvalId?: string;
-  /** The answer that opens the approval has none. */
+  /** The approval's status. The answer that opens the approval has none. */
   readonly approvalStatus?: ApprovalStatus;
   /** The words of the person who rejected the payment. */
   readonly approvalReason?: string;
@@ -36,7 +36,7 @@ export class SBO3LTransportError extends Error {
   }
 }
 
-/** From `verifyOrThrow`. */
+/** The error that `verifyOrThrow` throws. */
 export class PassportVerificationError extends Error {
   override name = "PassportVerificationError";
   readonly codes: readonly string[];

@@ -11,7 +11,10 @@ export function verify(capsule: unknown): VerifyResult {
   return core().verifyPassport(capsule, typeof capsule);
 }
 
-/** `verify`, returning the capsule or throwing a `PassportVerificationError`. */
+/**
+ * Works like `verify`, but returns the capsule or throws a
+ * `PassportVerificationError`.
+ */
 export function verifyOrThrow<Given extends PassportCapsule>(
   capsule: Given,
 ): Given;

@@ -28,11 +28,17 @@ export interface SBO3LClientLike {
 
 export interface SBO3LKeeperHubToolOptions {
   client: SBO3LClientLike;
-  /** Echoed as `kh_workflow_id_advisory`. It never decides where anything is sent. */
+  /**
+   * This is echoed as `kh_workflow_id_advisory`. It never decides where
+   * anything is sent.
+   */
   workflowId?: string | undefined;
   name?: string | undefined;
   description?: string | undefined;
-  /** Default: a new key for each call, used again only to recover an unknown outcome. */
+  /**
+   * Returns a request's idempotency key. By default each call gets a new key,
+   * which is used again only to recover an unknown outcome.
+   */
   idempotencyKey?:
     | ((request: Record<string, unknown>) => string | Promise<string>)
     | undefined;
@@ -57,7 +63,10 @@ export interface SBO3LKeeperHubToolDescriptor {
    * An abort signal among the further arguments, such as `{ signal }`, tells it that its caller has gone.
    */
   func: (input: string | object, ...rest: unknown[]) => Promise<string>;
-  /** For an operator who has looked the payment up: forgets it, so that equal payments go through again. */
+  /**
+   * Forgets a payment of unknown outcome, so that equal payments go through
+   * again. It is for an operator who has looked the payment up.
+   */
   settlePayment: (requestHash: string) => void;
 }
 
@@ -70,7 +79,10 @@ function workflowIdFromEnvironment(): string | undefined {
   }
 }
 
-/** The tool through which a model asks to pay. Keep one for the agent's life: it remembers unknown outcomes. */
+/**
+ * Returns the tool through which a model asks to pay. Keep one for the agent's
+ * life: it remembers unknown outcomes.
+ */
 export function sbo3lKeeperHubTool(
   options: SBO3LKeeperHubToolOptions,
 ): SBO3LKeeperHubToolDescriptor {

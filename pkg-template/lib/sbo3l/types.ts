@@ -76,14 +76,14 @@ export type PassportCapsuleV2 = Capsule<
 >;
 export type PassportCapsule = PassportCapsuleV1 | PassportCapsuleV2;
 
-/** Looks only at `schema`. */
+/** Returns whether this is a version 1 capsule. It looks only at `schema`. */
 export function isCapsuleV1(
   capsule: PassportCapsule,
 ): capsule is PassportCapsuleV1 {
   return capsule?.schema === "sbo3l.passport_capsule.v1";
 }
 
-/** Looks only at `schema`. */
+/** Returns whether this is a version 2 capsule. It looks only at `schema`. */
 export function isCapsuleV2(
   capsule: PassportCapsule,
 ): capsule is PassportCapsuleV2 {

@@ -8,9 +8,12 @@ import type { PaymentRequest } from "./types.js";
 /** The request that a payment is for. The chain has only the hash of this. */
 export interface X402Purchase {
   method: string;
-  /** With its query, but for the values of parameters that are named like secrets. */
+  /**
+   * The URL with its query, except the values of parameters that are named like
+   * secrets.
+   */
   url: string;
-  /** The first 4 KiB at most, as UTF-8. */
+  /** At most the first 4 KiB of the body, as UTF-8. */
   body?: string;
   bodyBytes?: number;
   /** Whether there is more than `body` shows. */
@@ -28,17 +31,26 @@ export interface PaymentApprovalRequest {
 }
 
 export interface X402Options {
-  /** From `gate.paymentClient()` or `new SBO3LClient()`. */
+  /** A client from `gate.paymentClient()` or `new SBO3LClient()`. */
   client: SBO3LClient;
   agentId: string;
-  /** Default: "x402". */
+  /** The task id of each payment request. The default is "x402". */
   taskId?: string;
-  /** The longest that a seller may ask a signature to be good for. Default: 3,600. */
+  /**
+   * The longest that a seller may ask a signature to be good for. The default
+   * is 3,600.
+   */
   maxValiditySeconds?: number;
   approval?: {
-    /** How long to wait for a decision before the denial is thrown. Default: 0. */
+    /**
+     * How long to wait for a decision before the denial is thrown. The default
+     * is 0.
+     */
     waitMs?: number;
-    /** Told once of each request for approval. If it throws, the fetch fails with that error. */
+    /**
+     * Called once for each request for approval. If it throws, the fetch fails
+     * with that error.
+     */
     onRequest?: (request: PaymentApprovalRequest) => unknown;
   };
 }
@@ -68,7 +80,9 @@ interface SignatureAllowed {
 }
 
 interface X402Authorizer {
-  /** The offers that the policy can judge. It throws if there is none. */
+  /**
+   * Returns the offers that the policy can judge. It throws if there is none.
+   */
   governable<Requirement>(demand: X402Demand<Requirement>): Requirement[];
   /** Resolves only if the policy allows one signature. The body of `request` must be unread. */
   authorize(
