@@ -46,18 +46,18 @@ struct GateOptions {
     _on_progress: bool,
 }
 
-/// How the command opens a store. A gate that is opened in code has none.
+/// How the command opens a store. A gate that is opened in code has no `Command`.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Command {
     /// The config's `name`, or else its path.
     pub config: String,
-    /// The store may still know it by this, if it has just been given a `name`.
+    /// The config's path. The store may still know the config by it, if its `name` was just added.
     pub path: Option<String>,
     pub is_serve: bool,
-    /// It only uses the store, as `calls` does, and applies nothing.
+    /// Whether the command only uses the store, as `calls` does, and applies no config.
     pub is_visitor: bool,
-    /// The flag `--take-over`.
+    /// Whether the flag `--take-over` was given.
     pub takes_over: bool,
 }
 
@@ -67,16 +67,17 @@ impl Command {
     }
 }
 
-/// The policy, the payments and the users here are what this gate puts on the chain. Decisions read them
-/// from there, since another gate may have replaced them.
+/// The policy, the payments and the users here are what this gate puts on the chain. Decisions read
+/// them from there, since another gate may have replaced them.
 pub struct Config {
     pub command: Option<Command>,
-    /// With its canonical text.
+    /// The policy, with its canonical text.
     pub policy: Option<(Policy, CanonicalJson)>,
     pub payments: Option<Rc<PaymentRulebook>>,
     pub payment_approval: Option<ApprovalRule>,
     pub users: Users,
-    /// Whether the option is given. An empty list is given, and takes every listed user away.
+    /// Whether the `users` option is given. An empty list counts as given, and removes every listed
+    /// user.
     pub has_users: bool,
     pub jwt_key: Option<PublicKey>,
     pub memory_limit: usize,
@@ -92,7 +93,7 @@ pub struct Warning {
     pub message: String,
     pub path: Path,
     pub problem: String,
-    /// It may well be meant, so `policy check` does not fail on it.
+    /// Whether it may well be intended, so that `policy check` does not fail on it.
     pub is_advice: bool,
 }
 
@@ -236,7 +237,8 @@ impl Config {
         ))
     }
 
-    /// `users` are all who may vote, which may be more or fewer than the options list.
+    /// Returns the warnings about these options. `users` are all who may vote, which may be more or
+    /// fewer than the options list.
     pub fn warnings(&self, users: &[GateIdentity]) -> Vec<Warning> {
         let mut warnings: Vec<Warning> = self
             .payments

@@ -1,4 +1,5 @@
-//! Governed calls on a gate in the same process, which go to its operations with no request in between.
+//! Governed calls on a gate in the same process, which go to its operations with no request in
+//! between.
 
 use std::future::ready;
 use std::rc::Rc;
@@ -17,7 +18,8 @@ use crate::makerchecker::{Client, ServerKind};
 pub struct Direct {
     pub(super) gate: Rc<Gate>,
     pub(super) caller: Rc<Caller>,
-    /// The same caller's client on the routes. It has the timeout, and makes the reads, which are rare.
+    /// The same caller's client, which goes through the routes. It holds the timeout and makes the
+    /// reads, which are rare.
     pub(super) routed: Rc<Client>,
 }
 
@@ -35,7 +37,8 @@ fn canonical_text(text: &Json) -> Result<CanonicalJson> {
 }
 
 impl Direct {
-    /// A gate in memory has answered already. Waiting for one with a store is bounded by the client's timeout.
+    /// Waits for an operation's answer. A gate in memory has answered already, and the wait for one
+    /// with a store is bounded by the client's timeout.
     fn answer<T: 'static>(
         &self,
         operation: Result<LocalFuture<'static, OperationResult<T>>>,
@@ -123,7 +126,7 @@ impl Proxy for Direct {
     }
 
     fn check<'a>(&'a self, check: OutgoingCheck<'a>) -> LocalFuture<'a, Result<CheckAnswer>> {
-        // What is wrong with a request as such is refused by the routes, in the server's words.
+        // A malformed request goes to the routes, which refuse it in the server's words.
         let is_well_formed = is_uuid(check.session_id)
             && [
                 check.agent_name,

@@ -1,5 +1,5 @@
-//! Who the users are at this moment: those that the chain lists, under what has been changed at run time.
-//! The answer is the same on every gate of a store.
+//! Who the users are at this moment: those that the chain lists, with the changes made at run time
+//! laid over them. The answer is the same on every gate of a store.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -13,20 +13,22 @@ use crate::error::Result;
 use crate::json::{Invalid, Path};
 use crate::makerchecker::wire::{GateIdentity, KeySummary, UserSource, UserSummary};
 
-/// Stands where an administrator's email would, for a key that a config lists.
+/// The issuer of a key that a config lists. For other keys it is an administrator's email.
 pub const CONFIG_AS_ISSUER: &str = "config";
 
-/// Begins the id of a key that a config lists.
+/// The start of the id of a key that a config lists.
 const LISTED_KEY_PREFIX: &str = "config-";
 
 #[derive(Clone, Copy)]
 pub struct Directory<'a> {
-    /// The gate's own option. It counts only for a store that has yet to record any keys: see `listing`.
+    /// The gate's own `users` option. It counts only for a store that has yet to record any keys:
+    /// see `listed_user`.
     pub configured: &'a Users,
     pub tx: &'a Tx<'a>,
 }
 
-/// What the row makes of a user whom a config lists like this, or does not list.
+/// Applies the run-time changes in `row` to the user as a config lists them, if it does. Returns
+/// `None` if the user was removed, or exists only through a config that does not list them.
 fn overlaid(listed: Option<GateIdentity>, row: &UserRow) -> Option<GateIdentity> {
     let base = match row.standing {
         UserStanding::Configured => listed?,
@@ -48,9 +50,11 @@ fn overlaid(listed: Option<GateIdentity>, row: &UserRow) -> Option<GateIdentity>
 }
 
 impl Directory<'_> {
-    /// A store of format 1 or 2 lists users but not their keys. Until a start has added them, a command
-    /// such as `freeze` must still work, so it takes the keys of those users from its own config. They may
-    /// be on an earlier list than the last, which was another gate's.
+    /// Returns the user as the chain lists them.
+    ///
+    /// A store of format 1 or 2 lists users but not their keys. Until a start has added the keys, a
+    /// command such as `freeze` must still work, so it takes them from its own config. Its users
+    /// may be on an earlier list than the last, which was another gate's.
     fn listed_user(self, email: &str) -> Result<Option<ListedUser>> {
         let state = self.tx.state;
         if let Some(listed_user) = state.listed_user(email)? {
@@ -73,7 +77,8 @@ impl Directory<'_> {
         }))
     }
 
-    /// Whether this may be a user whom only another gate of format 1 or 2 listed. The next list will tell.
+    /// Whether this may be a user whom only another gate of format 1 or 2 listed. The next list
+    /// will tell.
     pub fn is_in_doubt(self, email: &str) -> Result<bool> {
         let state = self.tx.state;
         Ok(state.awaits_users()?
@@ -97,7 +102,7 @@ impl Directory<'_> {
         })
     }
 
-    /// In the order of their emails.
+    /// Returns all users, in the order of their emails.
     pub fn everyone(self) -> Result<Vec<GateIdentity>> {
         let mut found = BTreeMap::<String, Option<GateIdentity>>::default();
         let last_list = self
@@ -116,7 +121,7 @@ impl Directory<'_> {
         Ok(found.values().filter_map(|user| user.clone()).collect())
     }
 
-    /// The user's keys that nobody has revoked.
+    /// Returns the user's keys that nobody has revoked.
     pub fn keys(self, email: &str) -> Result<Vec<KeyRow>> {
         let row = self.tx.state.user(email)?;
         let mut keys = row.as_ref().map(|row| row.keys.clone()).unwrap_or_default();
@@ -155,7 +160,8 @@ impl Directory<'_> {
         Ok(keys)
     }
 
-    /// The key with this hash and its user, unless the chain says that it is revoked or has expired.
+    /// Returns the key with this hash and its user, or `None` if the key is unknown, revoked or
+    /// expired.
     pub fn holder(self, key_sha256: &str) -> Result<Option<(GateIdentity, KeySummary)>> {
         let email = match self.tx.state.key_owner(key_sha256)? {
             Some(owner) => owner.email.clone(),
@@ -195,7 +201,8 @@ impl Directory<'_> {
         Ok(revoked_seq.max(replaced_seq) > Some(seq))
     }
 
-    /// Whether a vote still counts: the same person is an approver, and holds the key that they voted with.
+    /// Whether a vote still counts: the same person is an approver, and holds the key that they
+    /// voted with.
     pub fn vote_stands(self, vote: &Vote) -> Result<bool> {
         let Vote { email, seq, .. } = vote;
         // The id of a config's key can be compared only once a start has given the keys.
@@ -254,7 +261,7 @@ impl Directory<'_> {
         })
     }
 
-    /// The entries of the config that do not mean what they say, because of a change made at run time.
+    /// Returns the config's entries that a change made at run time has overruled.
     pub fn overruled(self) -> Result<Vec<Invalid>> {
         let mut overruled = Vec::new();
         for (index, user) in self.configured.in_order().enumerate() {

@@ -1,7 +1,8 @@
 //! The embedded gate: both servers' decisions in process, on one signed chain.
 //!
-//! From the top down: `routes` translates HTTP, `operations` moves each `action` on, `journal` commits the `events`
-//! that an operation adds, `state` is what they add up to, kept as `rows` in a `store`.
+//! From the top down: `routes` translates HTTP, `operations` moves each `action` on, `journal`
+//! commits the `events` that an operation adds, `state` is what they add up to, kept as `rows` in a
+//! `store`.
 
 mod action;
 mod config;

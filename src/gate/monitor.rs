@@ -1,5 +1,5 @@
-//! What this gate has decided since it started, and how long that took. None of it is state: it is counted
-//! once it is committed, by the gate that decided, and never in a replay.
+//! What this gate has decided since it started, and how long that took. None of it is state: it is
+//! counted once it is committed, by the gate that decided, and never in a replay.
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
@@ -10,11 +10,12 @@ use crate::json::{Json, ObjectWriter, name_of};
 use crate::object;
 use crate::sbo3l::wire::Decision;
 
-/// Codes are the gate's and rules are an administrator's, but a gate that runs for long can see many policies.
+/// Bounds the metrics' series. The codes are the gate's and the rules are an administrator's, but a
+/// gate that runs for long can see many policies.
 const MOST_SERIES: usize = 1_000;
-/// A denied check may name an agent or a skill of any length.
+/// Names are cut to this length, since a denied check may name an agent or a skill of any length.
 const NAME_CHARS: usize = 200;
-/// In microseconds, and as Prometheus shows them.
+/// Each bucket's upper bound, in microseconds and as Prometheus shows it.
 pub const BUCKETS: [(u64, &str); 11] = [
     (100, "0.0001"),
     (500, "0.0005"),
@@ -55,16 +56,17 @@ pub struct Decided {
     /// `kind`, `outcome` and `code`, as the labels of a series.
     labels: String,
     rule_id: String,
-    /// For the listener, if there is one.
+    /// The log line for the listener, if there is one.
     line: Option<ObjectWriter>,
 }
 
-/// Gets each decision and fault, with ids and codes, and never a call's arguments or a denial's reason.
+/// Gets each decision and fault, with ids and codes, and never a call's arguments or a denial's
+/// reason.
 pub type Listener = Box<dyn Fn(Json)>;
 
 #[derive(Default)]
 pub struct Monitor {
-    /// By their labels.
+    /// The number of decisions in each series, by the series' labels.
     pub decisions: RefCell<BTreeMap<String, u64>>,
     pub decision_times: Histogram,
     pub commit_times: Histogram,
@@ -84,7 +86,8 @@ fn labels(kind: &str, outcome: &str, code: &str) -> String {
     .concat()
 }
 
-/// The ids in a payment policy can be any text.
+/// Makes text safe as a Prometheus label's value, since the ids in a payment policy can be any
+/// text.
 fn label_value(text: &str) -> String {
     excerpt(text, NAME_CHARS)
         .chars()
@@ -181,7 +184,7 @@ impl Monitor {
         })
     }
 
-    /// Gives false if nobody listens.
+    /// Passes a fault to the listener. Returns `false` if there is no listener.
     pub fn tell_of_fault(&self, path: &str, code: &str, message: &str) -> bool {
         let line = || object! { "event": "fault", "code": code, "path": excerpt(path, NAME_CHARS), "message": message };
         self.listener

@@ -26,7 +26,8 @@ impl InProcess {
         Ok(Self { gate, caller })
     }
 
-    /// Takes the same caller's governed calls past the router. `routed` is a client on this transport.
+    /// Takes the same caller's governed calls past the router. `routed` is a client on this
+    /// transport.
     pub fn direct(&self, routed: Rc<Client>) -> Rc<dyn Proxy> {
         Rc::new(Direct {
             gate: self.gate.clone(),

@@ -17,26 +17,29 @@ pub struct ApprovalRequested {
     pub session_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub request_hash: Option<String>,
-    /// The skill, or the payment's task.
+    /// The skill's reference, or the payment's task.
     pub step_key: String,
     pub agent_name: String,
     pub input: CanonicalJson,
-    /// The symbolic links that paths in the input pass through. It covers the call only with these.
+    /// The symbolic links that paths in the input pass through. The approval covers the call only
+    /// with these same links.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub links: Option<CanonicalJson>,
-    /// That of the first quorum.
+    /// The approval rule of the first quorum.
     pub rule: ApprovalRule,
-    /// Every set of votes that it needs. Left out unless a rule asks, since `rule` then says it all.
+    /// Every set of votes that the request needs. It is left out when no policy rule asks, since
+    /// `rule` then says it all.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub quorums: Vec<Quorum>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rules: Vec<AskingRule>,
     pub required_approvals: u32,
     pub expires_at: Timestamp,
-    /// Set where the skill keeps only a hash of its arguments: they are dropped once the approval ends.
+    /// Whether the arguments are dropped once the approval ends, because the skill keeps only a
+    /// hash of them.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub forgets_input: bool,
-    /// Stands for the arguments in a private row from which they have been dropped.
+    /// The digest that stands for the arguments in a private row from which they have been dropped.
     #[serde(skip_serializing)]
     pub covered_digest: Option<String>,
     /// What an x402 payment buys. Only the private row keeps it, for approvers to read.
@@ -58,19 +61,20 @@ pub struct ApprovalDecided {
     pub rejected_count: u32,
     pub required_approvals: u32,
     pub decision: ApprovalDecision,
-    /// This and the next two are missing for a vote in process, which needs no key.
+    /// This field and the next two are `None` for a vote made in process, which needs no key.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key_issued_by: Option<String>,
-    /// The vote falls with this key. It never reaches the chain, since a weak key could be guessed from it.
+    /// The hash of the voter's key. The vote stops counting if that key is revoked. The hash never
+    /// reaches the chain, since a weak key could be guessed from it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key_sha256: Option<String>,
     #[serde(default, deserialize_with = "text_if_shown")]
     pub reason: Option<String>,
 }
 
-/// Follows the vote that settles a request.
+/// The event that follows the vote that settles a request.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ApprovalResolved {
@@ -127,10 +131,10 @@ pub struct ApprovalEnded {
         skip_serializing_if = "Option::is_none"
     )]
     pub reason: Option<String>,
-    /// The gate withdrew it, since its call was allowed without it.
+    /// Whether the gate withdrew the approval because its call was allowed without it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub needless: bool,
-    /// Set if a change, and not its deadline, made it expire.
+    /// The change that made the approval expire, or `None` if its deadline did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cause: Option<ExpiryCause>,
 }

@@ -11,11 +11,13 @@ use crate::makerchecker::wire::RecordMember;
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SessionOpened {
-    /// It goes into the private row before the event is written, and is read back from there.
+    /// The context goes into the private row before the event is written, and is read back from
+    /// there.
     #[serde(skip)]
     pub context: Option<CanonicalJson>,
     pub external_ref: Option<String>,
-    /// Whether the gate opened it for a user of `/mcp`. It is left out where `is_for_gateway` needs no telling.
+    /// Whether the gate opened the session for a user of `/mcp`. It is left out where
+    /// `is_for_gateway` gets the right answer without it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub for_gateway: Option<bool>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -55,10 +57,11 @@ pub struct CheckAllowed {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub charges: Vec<RuleCharge>,
     pub check_id: String,
-    /// Stands for the caller's claim, which only the caller knows.
+    /// A tag that stands for the caller's claim, which only the caller knows.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub claim_tag: Option<String>,
-    /// What a repeat must equal. It is salted with a secret, so it tells nothing of the arguments.
+    /// The hash that a repeat of the call must match. It is salted with a secret, so it reveals
+    /// nothing of the arguments.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fingerprint: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -153,7 +156,7 @@ pub struct CheckDenied {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval_id: Option<String>,
     pub code: DenialCode,
-    /// It reaches the chain only where `deniedInput` says so.
+    /// The call's arguments. They reach the chain only where `deniedInput` says so.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input: Option<CanonicalJson>,
     /// The size of the whole input, if it or its links were too long to be kept whole.
@@ -182,7 +185,7 @@ pub struct CheckDenied {
 }
 
 impl CheckDenied {
-    /// The server has three types of event for a denial.
+    /// Picks the event's type by the denial's code, since the server has three types for a denial.
     pub fn into_event(self) -> Event {
         use DenialCode::*;
         match self.code {
@@ -228,7 +231,8 @@ pub struct ResultRecorded {
     pub repeat_of: Option<String>,
     pub session_id: String,
     pub skill_ref: String,
-    /// The members that hold a stand-in. A hash of one would otherwise pass for that of the true value.
+    /// The members that hold a stand-in. A hash of one would otherwise pass for that of the true
+    /// value.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stand_ins: Vec<RecordMember>,
 }

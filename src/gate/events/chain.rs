@@ -20,7 +20,7 @@ pub struct ChainClosed {
     pub next_key_fingerprint: String,
 }
 
-/// The chain before this one, by its head, was archived or has had its events dropped.
+/// The previous chain, named by its head, was archived or has had its events dropped.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ClosedChainStep {

@@ -9,7 +9,7 @@ pub struct CheckReleased {
     /// The approval that the grant had used, and that can be used again.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval_id: Option<String>,
-    /// Left out if the claim had been granted nothing. It is then only ended.
+    /// This is `None` if the claim had been granted nothing. The event then only ends the claim.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub check_id: Option<String>,
     pub claim_tag: String,
@@ -21,7 +21,7 @@ pub struct CheckReleased {
 #[serde(rename_all = "camelCase")]
 pub struct CheckPaused {
     pub check_id: String,
-    /// Set if the call was resumed, and that grant was released unused.
+    /// Whether the call had been resumed, and that grant was released unused.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub released: bool,
     pub session_id: String,

@@ -1,4 +1,5 @@
-//! The events on a gate's chain: one enum, and one struct for each payload. `docs/store.md` lists them.
+//! The events on a gate's chain: one enum, and one struct for each payload. `docs/store.md` lists
+//! them.
 //!
 //! A payload is written and read by the same struct. Stored events never change, so a field that is
 //! added later must be optional.
@@ -28,8 +29,8 @@ use crate::host::Millis;
 use crate::json::{CanonicalJson, Invalid, Value, from_json};
 use crate::policy::rules::RulesChange;
 
-/// Each line gives the variant, its payload, its `event_type` and its `entity_type`. After `in` comes
-/// the field that names the event's session, if it can have one.
+/// Each line gives the variant, its payload, its `event_type` and its `entity_type`. After `in`
+/// comes the field that names the event's session, if it can have one.
 macro_rules! events {
     ($($variant:ident($payload:ty) $name:literal $entity:literal $(in $session:ident)?;)*) => {
         #[derive(Clone)]
@@ -44,7 +45,7 @@ macro_rules! events {
                 }
             }
 
-            /// Empty for an event about the whole gate.
+            /// Returns the entity's type, which is empty for an event about the whole gate.
             pub fn entity_type(&self) -> &'static str {
                 match self {
                     $(Self::$variant(_) => $entity,)*
@@ -58,14 +59,14 @@ macro_rules! events {
                 }
             }
 
-            /// Nothing if the payload holds text that has no canonical form.
+            /// Returns `None` if the payload holds text that has no canonical form.
             pub fn payload(&self) -> Option<CanonicalJson> {
                 match self {
                     $(Self::$variant(payload) => CanonicalJson::encode(payload),)*
                 }
             }
 
-            /// Nothing for a type that this release does not know.
+            /// Returns `None` for an event type that this release does not know.
             pub fn read(event_type: &str, payload: Value) -> Option<Result<Self, Invalid>> {
                 match event_type {
                     $($name => Some(from_json(payload.raw()).map(Self::$variant)),)*
@@ -142,7 +143,8 @@ events! {
 }
 
 impl Event {
-    /// A paused call is allowed again with the payload of a first allow, under its first check's id.
+    /// Returns the payload of an allow. A paused call is allowed again with the same type of
+    /// payload, under its first check's id.
     pub fn as_allow(&self) -> Option<&CheckAllowed> {
         match self {
             Self::CheckAllowed(check) | Self::CheckResumed(check) => Some(check),
@@ -159,7 +161,8 @@ impl Event {
         }
     }
 
-    /// Of the payment that the event is about, as an approval's events may be too.
+    /// Returns the request hash of the payment that the event is about. An approval's events can be
+    /// about a payment too.
     pub fn request_hash(&self) -> Option<&str> {
         match self {
             Self::PaymentDecided(PaymentDecided { request_hash, .. })
@@ -182,8 +185,9 @@ impl Event {
         }
     }
 
-    /// For an event that can hold or quote the arguments or the result of a tool call: the skill, and the
-    /// id of the check or approval with which the call began, if that was an earlier event.
+    /// Returns the call's skill, and the id of the earlier check or approval with which the call
+    /// began, if any. Returns `None` unless the event can hold or quote a tool call's arguments or
+    /// result.
     pub fn tool_call(&self) -> Option<(&str, Option<&str>)> {
         match self {
             Self::CheckAllowed(check) => Some((&check.skill_ref, check.approval_id.as_deref())),
@@ -238,7 +242,7 @@ pub struct Header<'a> {
     pub id: &'a str,
     pub at: Millis,
     pub entity_id: &'a str,
-    /// Both are empty for what the gate does by itself.
+    /// The actor's id and name are both empty for what the gate does by itself.
     pub actor_id: &'a str,
     pub actor_name: &'a str,
 }

@@ -1,4 +1,5 @@
-//! How far each receiver has been told. An event's entity is a subscription: one receiver and one type.
+//! How far each receiver has been told. An event's entity is a subscription: one receiver and one
+//! type.
 
 use serde::{Deserialize, Serialize};
 use tsify::Tsify;
@@ -24,12 +25,12 @@ pub enum NotificationType {
 /// A subscription begins, a gate leases its next notifications, or that gate lets go of them.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct DeliveryStep {
-    /// A count of the type's notifications: those before the subscription, those that the lease reaches
-    /// to, or those that are done with.
+    /// A count of the type's notifications. Depending on the event, it counts those before the
+    /// subscription began, those up to the lease's end, or those that are finished.
     pub through: u64,
     #[serde(rename = "type")]
     pub kind: NotificationType,
-    /// No gate takes a new lease before this.
+    /// No gate takes a new lease before this time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub until: Option<Timestamp>,
 }

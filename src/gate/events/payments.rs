@@ -19,7 +19,8 @@ pub struct BudgetCharge {
     pub scope: BudgetScope,
 }
 
-/// What tells an x402 payment from others with the same agent, task, amount and destination.
+/// The hashes that tell an x402 payment from others with the same agent, task, amount and
+/// destination.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct PurchaseHashes {
     /// The hash of all that its approval covers.
@@ -48,30 +49,32 @@ pub struct PaymentDecided {
     /// The request that people approved, if this is an equal one that is allowed in its place.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approved_request_hash: Option<String>,
-    /// With `execute`, except in format 1: when the first attempt will have ended.
+    /// When the first attempt will have ended. It is set with `execute`, except in format 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attempt_ends_at: Option<Timestamp>,
     pub charges: Vec<BudgetCharge>,
-    /// Whether the gate goes on to send it to KeeperHub.
+    /// Whether the gate goes on to send the payment to KeeperHub.
     pub execute: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub idempotency_key_sha256: Option<String>,
     pub matched_rule_id: Option<String>,
     pub nonce: String,
-    /// With `approved_request_hash`: what this request buys, to compare with what was approved. Only the
-    /// private row keeps it.
+    /// What this request buys, to compare with what was approved. It goes with
+    /// `approved_request_hash`, and only the private row keeps it.
     #[serde(skip)]
     pub purchase: Option<CanonicalJson>,
-    /// By this, an equal x402 payment finds the approval that this decision asks for. A query or a body
-    /// could be guessed from it, so it never reaches the chain.
+    /// The hashes by which an equal x402 payment finds the approval that this decision asks for. A
+    /// query or a body could be guessed from them, so they never reach the chain.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub purchase_fingerprint: Option<PurchaseHashes>,
     pub receipt: PolicyReceipt,
-    /// Unless `execute` is set, `redact` may have dropped it or left anything in its place.
+    /// The payment request. Unless `execute` is set, `redact` may have dropped it or left anything
+    /// in its place.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub request: Option<CanonicalJson>,
     pub request_hash: String,
-    /// With `execute`, except in format 1: the hash of the URL that it is sent to.
+    /// The hash of the URL that the payment is sent to. It is set with `execute`, except in format
+    /// 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub webhook_sha256: Option<String>,
 }
@@ -100,7 +103,7 @@ pub struct PaymentStep {
     /// When the attempt that this step announces will have ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attempt_ends_at: Option<Timestamp>,
-    /// With `reason`: why the attempt before this step failed.
+    /// This and `reason` say why the attempt before this step failed.
     #[serde(
         default,
         deserialize_with = "text_if_shown",
@@ -147,7 +150,7 @@ pub struct PaymentSettled {
     pub nonce: String,
     #[serde(default, deserialize_with = "text_if_shown")]
     pub reason: Option<String>,
-    /// If it was executed: as in `PaymentExecuted`.
+    /// If the payment was executed, this is its receipt, as in `PaymentExecuted`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub receipt: Option<PolicyReceipt>,
     pub request_hash: String,

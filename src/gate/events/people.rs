@@ -6,14 +6,14 @@ use super::text_if_shown;
 use crate::calendar::Timestamp;
 use crate::makerchecker::wire::UserChanges;
 
-/// A user is made with these rights, or is given them.
+/// A user is created with these rights, or is given them.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct UserChanged {
     pub email: String,
     pub rights: UserChanges,
 }
 
-/// Their keys end with them.
+/// A user is removed, and their keys stop working.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct UserRemoved {
     pub email: String,
@@ -26,11 +26,12 @@ pub struct KeyChanged {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<Timestamp>,
     pub key_id: String,
-    /// It never reaches the chain, since a weak key could be guessed from it.
+    /// The key's hash never reaches the chain, since a weak key could be guessed from it.
     pub key_sha256: String,
 }
 
-/// The gate has seen the key's time pass. A clock that is set back afterwards does not revive it.
+/// The gate has seen the key's expiry time pass. A clock that is set back afterwards does not
+/// revive the key.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct KeyExpired {

@@ -1,5 +1,5 @@
-//! Changes to the registry, and what a gate notes of its options as it starts. The event's entity is
-//! the skill, role, grant, constraint or agent that is made or changed.
+//! Changes to the registry, and what a gate notes of its options as it starts. The event's entity
+//! is the skill, role, grant, constraint or agent that is made or changed.
 
 mod configured;
 mod policy;
@@ -37,7 +37,7 @@ pub struct SkillPublished {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SkillApprovalChanged {
-    /// Null when the rule is lifted. It must never read as lifted because it is missing.
+    /// This is `null` when the rule is lifted. A missing member must never read as a lifted rule.
     #[serde(deserialize_with = "crate::json::given")]
     pub approval: Option<ApprovalRule>,
 }
@@ -144,7 +144,7 @@ pub struct AgentCreated {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct AgentStatusChanged {
-    /// Set when a policy made the change, so that a later policy may undo it.
+    /// Whether a policy made the change, so that a later policy may undo it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub by_policy: bool,
     pub from: AgentStatus,

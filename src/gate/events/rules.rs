@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use crate::decimal::Decimal;
 use crate::policy::ApprovalRule;
 
-/// The store's own key for naming totals. It stays in the private row, so that nobody who has a bundle
-/// can test a guess at a `per` value, and it does not change with the signing key.
+/// The store's own key for naming totals. It stays in the private row, so that nobody who has a
+/// bundle can test a guess at a `per` value, and it does not change with the signing key.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct TotalsKeyed {
     pub secret: String,
@@ -27,7 +27,7 @@ pub struct RuleCharge {
 #[serde(rename_all = "camelCase")]
 pub struct Quorum {
     pub approval: ApprovalRule,
-    /// Nothing for the approval rule of the skill itself, or of payments.
+    /// This is `None` for the approval rule of the skill itself, or of payments.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rule_id: Option<String>,
 }

@@ -9,11 +9,12 @@ use crate::gate::state::Forget;
 use crate::gate::state::approvals::digest_of;
 use crate::gate::store::{Batch, EventRow, Overwrite};
 
-/// The lock is held meanwhile, so a remote store is not asked for each row by itself.
+/// Rows are read this many at a time, since the lock is held meanwhile and the store may be remote.
 const ROWS_IN_A_READ: usize = 32;
 
 impl Journal {
-    /// The batch for these new events. Rows among them are changed before they are ever written.
+    /// Returns the batch that commits these new events and the erasures that are due. A new event
+    /// that is to be erased is changed before it is ever written.
     pub(super) async fn with_erasures(&self, events: Vec<EventRow>) -> Result<Batch> {
         let mut batch = Batch {
             events,
@@ -54,15 +55,17 @@ impl Journal {
             let stored_bytes = stored.len();
             let private = match forget {
                 Forget::OldSeal(_) => {
-                    // An erasure earlier in this batch has sealed it afresh, and must not be undone.
+                    // An erasure earlier in this batch has sealed it afresh, and must not be
+                    // undone.
                     Some(stored)
                         .filter(|_| batch.overwrites.iter().all(|earlier| earlier.seq != seq))
                 }
                 _ => without_personal_data(&event, forget)?,
             };
             let Some(mut private) = private else { continue };
-            // SQLite overwrites a row of the same length in place. Any other length could make it move
-            // neighbouring rows, and leave copies of their private data that no later erasure would find.
+            // SQLite overwrites a row of the same length in place. Any other length could make it
+            // move neighbouring rows, and leave copies of their private data that no later erasure
+            // would find.
             private.extend(std::iter::repeat_n(
                 ' ',
                 stored_bytes.saturating_sub(private.len()),
@@ -79,14 +82,14 @@ impl Journal {
     }
 }
 
-/// Nothing for an event that has no private row.
+/// Returns the event's private row without its personal data, or `None` if it has no such row.
 fn without_personal_data(event: &StoredEvent, forget: Forget) -> Result<Option<String>> {
     let Some(private) = event.private() else {
         return Ok(None);
     };
     let is_session_open = matches!(forget, Forget::ApprovalInput(_));
     let approval_digest = match event.read()? {
-        // A rejection must still meet an equal call.
+        // The digest lets an equal call still find the rejection.
         Event::ApprovalRequested(request) if is_session_open => Some(digest_of(&request)?),
         // In a closed session any text that is unique will do, and the id gives nothing away.
         Event::ApprovalRequested(request) => Some(request.approval_id),

@@ -14,11 +14,12 @@ const CACHE_BYTES: usize = 8 << 20;
 /// `None` stands for an event that a rollover has dropped.
 type Cached = Option<Rc<StoredEvent>>;
 
-/// How far rollovers have got. Any gate on the store may drop events, and the others learn of it only from this.
+/// How far rollovers have got. Any gate on the store may drop events, and the others learn of it
+/// only from this.
 #[derive(Clone, Copy, PartialEq)]
 struct RolloverProgress {
     archived_through: u64,
-    /// Events may go at any moment, with no event to say which.
+    /// Whether events may be deleted at any moment, with no event to say which.
     is_dropping: bool,
 }
 
@@ -36,7 +37,7 @@ pub(super) struct EventCache {
     /// An entry counts only in the stage in which it was read.
     by_seq: RefCell<BTreeMap<u64, (RolloverProgress, Cached)>>,
     bytes: Cell<usize>,
-    /// Whether it has an event that a rollover may be dropping.
+    /// Whether the cache holds an event that a rollover may be dropping.
     has_unsure_entry: Cell<bool>,
 }
 
@@ -58,12 +59,13 @@ impl EventCache {
         event
     }
 
-    /// For an event whose row is about to be overwritten or deleted.
+    /// Forgets an event whose row is about to be overwritten or deleted.
     pub fn evict(&self, seq: u64) {
         self.by_seq.borrow_mut().remove(&seq);
     }
 
-    /// It is called only between operations, so that one which runs again finds every event that it asked for.
+    /// Empties the cache if it is too large or may be stale. Call it only between operations, so
+    /// that one which runs again finds every event that it asked for.
     pub fn trim(&self) {
         if self.has_unsure_entry.take() || self.bytes.get() > CACHE_BYTES {
             self.by_seq.take();
@@ -73,8 +75,8 @@ impl EventCache {
 }
 
 impl Journal {
-    /// Returns `None` for an event that a rollover has dropped. Like the read of a page, this fails if the
-    /// store does not answer at once, and the step that asked is then run again.
+    /// Returns `None` for an event that a rollover has dropped. Like the read of a page, this fails
+    /// if the store does not answer at once, and the step that asked is then run again.
     pub(super) fn cached_event(&self, origin: &Origin, seq: u64) -> Result<Cached> {
         let stage = RolloverProgress::of(origin);
         if let Some(cached) = self.event_cache.get(seq, stage) {

@@ -1,4 +1,4 @@
-//! A bundle, a slice of events at a time: of the whole chain, or of one session.
+//! Exports a bundle of the whole chain or of one session, a slice of events at a time.
 
 use std::rc::Rc;
 
@@ -10,7 +10,7 @@ use crate::calendar::iso;
 use crate::error::Result;
 use crate::gate::store::Pace;
 
-/// A session's events can each take megabytes.
+/// The slice is small because a session's events can each take megabytes.
 const SESSION_EVENTS_IN_A_SLICE: usize = 8;
 
 enum EventSource {
@@ -66,8 +66,8 @@ impl Export {
         }
     }
 
-    /// Gives nothing if an event does not carry the session as its `run_id`, as none of format 1 does.
-    /// The manifest comes first and covers every event, so the events are read twice.
+    /// Returns `None` if an event does not carry the session as its `run_id`, as none of format 1
+    /// does. The manifest comes first and covers every event, so the events are read twice.
     pub async fn of_session(
         journal: &Rc<Journal>,
         chain: &Chain,
@@ -117,7 +117,7 @@ impl Export {
         }))
     }
 
-    /// Empty after the last.
+    /// Returns the next events, or an empty list after the last.
     async fn next_slice(&mut self, pace: Pace) -> Result<Vec<StoredEvent>> {
         match &mut self.source {
             EventSource::Chain(reader) if reader.is_done() => Ok(Vec::new()),
@@ -138,7 +138,8 @@ impl Export {
         }
     }
 
-    /// One event a line. Nothing once the bundle is complete.
+    /// Returns the next part of the bundle's text, with one event to a line, or `None` once the
+    /// bundle is complete.
     pub async fn next_chunk(&mut self, pace: Pace) -> Result<Option<String>> {
         let events = self.next_slice(pace).await?;
         let opening = |manifest: String| ["{\"manifest\":", &manifest, ",\"events\":[\n"].concat();

@@ -1,6 +1,6 @@
-//! Grouped commits. Jobs that arrive together run in turn, and share one transaction and one sync to
-//! disk. None is answered before the commit. If that fails all of them are refused, and the ledger is
-//! built again from the store.
+//! Grouped commits. Jobs that arrive together run in turn, and share one transaction and one sync
+//! to disk. None is answered before the commit. If that fails all of them are refused, and the
+//! ledger is built again from the store.
 
 use std::cell::{Cell, RefCell};
 use std::future::ready;
@@ -22,7 +22,8 @@ const PROBE_LOCK_WAIT_MS: u32 = 250;
 const FAILURE_MEMORY_MS: Millis = 5_000;
 /// Bounds how long one group holds the thread and the lock.
 const MOST_JOBS_IN_A_GROUP: usize = 512;
-/// Reads take no lock, so another gate's checkpoint can replace the pages under them.
+/// How often a read is tried. Reads take no lock, so another gate's checkpoint can replace the
+/// pages under them.
 const READ_ATTEMPTS: usize = 8;
 
 /// An operation that waits for its turn.
@@ -44,7 +45,8 @@ impl Job {
 
 struct QueuedJob {
     job: Job,
-    /// How long it has waited for the lock. Counting the pauses needs no clock that could be set.
+    /// How long the job has waited for the lock. It is the sum of the pauses, so setting a clock
+    /// cannot change it.
     waited_ms: u32,
     outcome: Rc<Cell<Option<Result<()>>>>,
     wake: Option<Notifier>,
@@ -153,8 +155,8 @@ impl Journal {
         })
     }
 
-    /// Runs groups until the queue is empty. Waiting for the event loop's next turn first is what lets
-    /// requests that arrived together form one group.
+    /// Runs groups until the queue is empty. Waiting for the event loop's next turn first is what
+    /// lets requests that arrived together form one group.
     async fn drive(self: Rc<Self>, durable: Rc<Durable>, is_urgent: bool) {
         if !is_urgent {
             self.host.next_turn().await;
@@ -194,8 +196,8 @@ impl Journal {
         Ok(())
     }
 
-    /// Gives false if another process has the lock. The reads are then served alone, and the writes go
-    /// back into the queue unless they have waited enough.
+    /// Runs one group of jobs. Returns `false` if another process has the lock. The reads are then
+    /// served alone, and the writes go back into the queue unless they have waited long enough.
     async fn run_group(self: &Rc<Self>, durable: &Rc<Durable>, pace: Pace) -> bool {
         let mut group = Vec::new();
         durable.fill(&mut group);
@@ -243,10 +245,12 @@ impl Journal {
         !is_blocked
     }
 
-    /// What other gates have committed so far is followed first, so that only the tail is left for under the lock.
+    /// Follows what other gates have committed and then tries the lock, so that only the tail is
+    /// left to follow while the lock is held.
     async fn follow_and_lock(self: &Rc<Self>, durable: &Durable, pace: Pace) -> Result<bool> {
         if durable.store.has_peers() {
-            // With no lock the store can change under a read. Damage that is real is found again under the lock.
+            // With no lock the store can change under a read. Damage that is real is found again
+            // under the lock.
             match self.follow(durable).await {
                 Err(error) if error.code() == Some(ErrorCode::StoreFailed) => return Err(error),
                 _ => self.trim_caches()?,
@@ -347,7 +351,7 @@ impl Journal {
         matches!(&self.backing, Backing::Store(durable) if durable.store.is_remote())
     }
 
-    /// Whether the last write failed, a moment ago.
+    /// Whether the last write failed within the past `FAILURE_MEMORY_MS`.
     pub fn is_failing(&self) -> bool {
         let Backing::Store(durable) = &self.backing else {
             return false;
@@ -358,7 +362,7 @@ impl Journal {
             .is_some_and(|at| (0..FAILURE_MEMORY_MS).contains(&(self.host.now() - at)))
     }
 
-    /// Covers the last events of a burst, which no later commit will.
+    /// Sets a timer to sign the last events of a burst, which no later commit will cover.
     fn checkpoint_soon(self: &Rc<Self>, durable: &Rc<Durable>) {
         if !durable.known.borrow_mut().take_need_for_timer()
             || durable.has_checkpoint_timer.replace(true)

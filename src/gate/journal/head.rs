@@ -1,5 +1,5 @@
-//! The signed head of a store. Seals show that each event is the gate's. The head shows that none is
-//! missing from the end, and its checkpoint vouches for the stored state.
+//! The signed head of a store. Seals show that each event is the gate's. The head shows that none
+//! is missing from the end, and its checkpoint vouches for the stored state.
 
 use serde::{Deserialize, Serialize};
 
@@ -12,16 +12,17 @@ use crate::gate::store::{FORMAT, later_format};
 use crate::json::{CanonicalJson, Document, Nulls, from_json, to_json};
 
 pub(super) struct Head {
-    /// The furthest that the chain is known to have got. Only while the state is being rebuilt is it
-    /// ahead of `chain`.
+    /// The furthest event that the chain is known to have reached. It is ahead of `chain` only
+    /// while the state is being rebuilt.
     pub tip: Tip,
     /// The chain as of the checkpoint. A head of format 1 has none, which reads as an empty chain.
     pub chain: Chain,
     /// The hash of the state's root page as of the checkpoint.
     pub root: Option<String>,
-    /// The format of that state. One of an earlier format is never read, but built again.
+    /// The format of that state. A state of an earlier format is never read, but built again.
     pub format: u32,
-    /// Set while the state is a snapshot whose rows are still being converted.
+    /// How far the conversion has got, while the state is a snapshot whose rows are being
+    /// converted.
     pub converting: Option<ConversionCursor>,
 }
 
@@ -35,8 +36,8 @@ struct StoredHead {
     checkpoint: Option<CanonicalJson>,
 }
 
-/// A gate of format 2 refuses a checkpoint with a member that it does not know, and reads the head under
-/// the lock before each write. So `format` is also what stops one that is still running.
+/// A gate of format 2 refuses a checkpoint with a member that it does not know, and reads the head
+/// under the lock before each write. So `format` is also what stops one that is still running.
 #[derive(Serialize, Deserialize)]
 struct StoredCheckpoint {
     chain: SavedChain,
@@ -74,7 +75,7 @@ impl Head {
         }
     }
 
-    /// If a key that was offered has signed it, that is the gate's key from here on.
+    /// Parses and verifies a head. If an offered key has signed it, that becomes the gate's key.
     pub fn read(text: &str, journal: &Journal) -> Result<Self> {
         let unreadable = || broken_head("is unreadable");
         let document = Document::parse(text, 5).map_err(|_| unreadable())?;

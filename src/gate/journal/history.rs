@@ -1,4 +1,4 @@
-//! Building the history of a gate in memory from its chain, when somebody first asks for it.
+//! Builds the history of a gate in memory from its chain, when somebody first asks for it.
 
 use super::{Backing, Journal, Ledger, StoredEvent};
 use crate::error::Result;
@@ -14,7 +14,8 @@ impl Journal {
         };
         let mut last_seq = self.ledger()?.chain.tip.seq;
         loop {
-            // A slice also makes up for what has arrived since the one before, so a busy gate gets there too.
+            // A slice also covers the events that arrived since the one before, so a busy gate
+            // finishes too.
             let earlier_seq = std::mem::replace(&mut last_seq, self.ledger()?.chain.tip.seq);
             let count = EVENTS_IN_A_SLICE + last_seq - earlier_seq;
             if self.ledger()?.extend_history(&events.borrow(), count)? {
@@ -32,7 +33,8 @@ impl Ledger {
     fn extend_history(&mut self, events: &MemoryChain, count: u64) -> Result<bool> {
         let state = &mut self.state;
         for _ in 0..count {
-            // No event is dropped before the history is whole, so the first that is missing is past the end.
+            // No event is dropped before the history is whole, so the first that is missing is past
+            // the end.
             let Some(row) = state.history.lacks_from.and_then(|seq| events.row(seq)) else {
                 state.history.lacks_from = None;
                 return Ok(true);

@@ -10,7 +10,7 @@ use crate::host::Host;
 pub struct Keys {
     /// A gate in memory makes its own on first use.
     current: RefCell<OnceCell<Rc<SecretKey>>>,
-    /// Keys that the chain may be about to name, or may already name unknown to this gate.
+    /// Keys that the chain may be about to name, or may already name without this gate knowing.
     offered: RefCell<Vec<Rc<SecretKey>>>,
 }
 

@@ -47,12 +47,14 @@ use crate::crypto::SecretKey;
 use crate::error::{Error, ErrorCode, Result};
 use crate::host::{Host, LocalFuture, Millis};
 
-/// About a gigabyte. Only a `memoryLimit` near its ceiling lets the rows get there first.
+/// This many rows take about a gigabyte. Only with a `memoryLimit` near its ceiling is this limit
+/// reached first.
 const MOST_ROWS_IN_MEMORY: u64 = 8 << 20;
 
 pub type Clock = Box<dyn Fn() -> Result<f64>>;
 
-/// The chain and what it adds up to. Between an operation and its commit they are ahead of the store.
+/// The chain and what it adds up to. Between an operation and its commit they are ahead of the
+/// store.
 #[derive(Default)]
 struct Ledger {
     chain: Chain,
@@ -81,9 +83,9 @@ pub struct Journal {
     pub keys: Keys,
     pub privacy: Privacy,
     pub monitor: Monitor,
-    /// Set for a process that makes one call. It opens a small store as it would a large one.
+    /// Whether the process makes only one call. It then skips verifying a small store as it opens.
     pub is_short_lived: Cell<bool>,
-    /// Set while the last rollover that this gate was asked for ended in an error.
+    /// Whether the last rollover that this gate was asked for ended in an error.
     pub has_failed_rollover: Cell<bool>,
     clock: Option<Clock>,
     ledger: RefCell<Ledger>,
@@ -140,7 +142,7 @@ impl Journal {
         self.keys.current(&*self.host)
     }
 
-    /// By the gate's `now` option, if it has one.
+    /// Returns the time, from the gate's `now` option if it has one.
     pub fn now(&self) -> Result<Millis> {
         let Some(clock) = &self.clock else {
             return Ok(self.host.now());
@@ -159,7 +161,7 @@ impl Journal {
         }
     }
 
-    /// For showing names and ids. A decision reads the registry in its `Tx`.
+    /// Returns the registry, for showing names and ids. A decision reads the registry in its `Tx`.
     pub fn registry(&self) -> Result<Ref<'_, Registry>> {
         Ok(Ref::map(
             self.ledger.try_borrow().map_err(|_| busy())?,
@@ -167,7 +169,7 @@ impl Journal {
         ))
     }
 
-    /// For a sandbox, which goes on with the state and lets go of the gate.
+    /// Hands the state to a sandbox, which goes on with it and lets go of the gate.
     pub fn take_state(&self) -> Result<State> {
         Ok(std::mem::take(&mut self.ledger()?.state))
     }
@@ -176,7 +178,7 @@ impl Journal {
         self.ledger.try_borrow_mut().map_err(|_| busy())
     }
 
-    /// It is called only between operations, so that one which runs again finds what it asked for.
+    /// Call this only between operations, so that one which runs again finds what it asked for.
     fn trim_caches(&self) -> Result<()> {
         self.ledger()?.state.rows.pages.trim();
         self.event_cache.trim();
@@ -195,7 +197,7 @@ impl Journal {
         Ok(events.borrow().bytes() >= *limit || rows >= MOST_ROWS_IN_MEMORY)
     }
 
-    /// These committed events, each checked against its hash and its seal.
+    /// Returns these committed events, each checked against its hash and its seal.
     pub async fn events(&self, seqs: &[u64]) -> Result<Vec<StoredEvent>> {
         let mut rows = self.event_rows(seqs).await?.into_iter();
         seqs.iter()
@@ -207,7 +209,8 @@ impl Journal {
         self.verified(seq, self.event_rows(&[seq]).await?.pop())
     }
 
-    /// Nothing for an event that a rollover has dropped. Any other that is missing is a fault.
+    /// Returns `None` for an event that a rollover has dropped. Any other missing event is an
+    /// error.
     pub async fn event_if_kept(&self, seq: u64) -> Result<Option<StoredEvent>> {
         match self.event_rows(&[seq]).await?.pop() {
             None if seq <= self.origin()?.archived_through() => Ok(None),

@@ -1,7 +1,7 @@
 //! Splits a payload into what the chain shows and what only the gate keeps, and erases the latter.
 //!
-//! A private row has up to two parts. `payload` is what the state needs and the chain does not show.
-//! `kept` is for people to read, and no state depends on it, so `erase` can drop it whole.
+//! A private row has up to two parts. `payload` is what the state needs and the chain does not
+//! show. `kept` is for people to read, and no state depends on it, so `erase` can drop it whole.
 
 use std::cell::Cell;
 
@@ -15,7 +15,7 @@ use crate::json::{CanonicalJson, Document, Json, ObjectWriter, Value};
 use crate::limits::BUNDLE_DEPTH;
 use crate::policy::{DeniedInput, Keep, KeptIn};
 
-/// Gets a payload's JSON and the event's type, and gives the JSON that the chain may show.
+/// Takes a payload's JSON and the event's type, and returns the JSON that the chain may show.
 pub type Redact = Box<dyn Fn(&str, &str) -> Result<String>>;
 
 pub(super) const PRIVATE_HASH: &str = "privateSha256";
@@ -27,17 +27,17 @@ const PAYLOAD_DEPTH: usize = BUNDLE_DEPTH - 3;
 
 pub struct Privacy {
     pub redact: Option<Redact>,
-    /// The option as it was given.
+    /// The `deniedInput` option as it was given.
     pub denied_input: Cell<Option<DeniedInput>>,
 }
 
 pub(super) struct Parts {
     pub shown: CanonicalJson,
-    /// Empty if the chain shows all that is kept.
+    /// The private row. It is empty if the chain shows all that is kept.
     pub private: String,
     /// Whether `shown` holds the private row's hash. If not, the event's seal must cover that row.
     pub names_private: bool,
-    /// Exactly what a replay will read.
+    /// The event exactly as a replay will read it.
     pub event: Event,
 }
 
@@ -48,7 +48,7 @@ pub(super) fn unstorable(problem: &dyn std::fmt::Display) -> Error {
     )
 }
 
-/// The payload's member that may hold credentials, and so stays off the chain.
+/// Returns the name of the payload's member that may hold credentials, and so stays off the chain.
 fn credential_field(event: &Event) -> Option<&'static str> {
     match event {
         Event::SkillPublished(skill) if skill.implementation.is_some() => Some("implementation"),
@@ -64,7 +64,8 @@ fn credential_field(event: &Event) -> Option<&'static str> {
     }
 }
 
-/// The members of the payload that the skill's `keep` holds off the chain, and where each goes.
+/// Returns the members of the payload that the skill's `keep` holds off the chain, and where each
+/// goes.
 fn off_chain(event: &Event, registry: &Registry, is_redacted: bool) -> Vec<(&'static str, KeptIn)> {
     let Some((skill_ref, began_with)) = event.tool_call() else {
         return Vec::new();
@@ -81,8 +82,8 @@ fn off_chain(event: &Event, registry: &Registry, is_redacted: bool) -> Vec<(&'st
     } else {
         input
     };
-    // Hosts put credentials in `_meta`, since the model cannot see it there. An event that has none must not
-    // list it, or every call would be salted and split for nothing.
+    // Hosts put credentials in `_meta`, since the model cannot see it there. An event that has none
+    // must not list it, or every call would be salted and split for nothing.
     let has_meta = match event {
         Event::CheckAllowed(check) | Event::CheckResumed(check) => check.meta.is_some(),
         _ => event
@@ -115,8 +116,8 @@ fn off_chain(event: &Event, registry: &Registry, is_redacted: bool) -> Vec<(&'st
         .collect()
 }
 
-/// An MCP server on stdio does not say which of its open calls a question is for. Such an answer names the
-/// skills of them all, and is kept as the strictest of them asks.
+/// An MCP server on stdio does not say which of its open calls a question is for. Such an answer
+/// names the skills of them all, and is kept as the strictest of them asks.
 fn place_of_shared_answers(event: &Event, registry: &Registry, began_at: u64) -> KeptIn {
     let Event::ResultRecorded(ResultRecorded {
         answers: Some(answers),
@@ -158,7 +159,8 @@ impl Privacy {
         let withheld = credential_field(&event);
         // A session's context decides calls, so the chain must vouch for it.
         let has_context = matches!(&event, Event::SessionOpened(opened) if opened.has_context);
-        // So it must for the purchase that is paid in the place of an approved one, which readers then get.
+        // It must also vouch for a purchase that is paid in place of an approved one, since readers
+        // are then shown that purchase.
         let has_purchase = matches!(event, Event::PaymentDecided(_)) && never_shown.is_some();
         let must_vouch = has_context || has_purchase;
         if redact.is_none() && withheld.is_none() && off_chain.is_empty() && !must_vouch {
@@ -171,7 +173,8 @@ impl Privacy {
             });
         }
 
-        // The amounts of a rule's charges come from the arguments, so they are shown only where those are.
+        // The amounts of a rule's charges come from the arguments, so they are shown only where
+        // those are.
         let hides_charges =
             event.as_allow().is_some() && (redact.is_some() || input_place.is_some());
         let withheld = if hides_charges {
@@ -224,7 +227,8 @@ impl Privacy {
         })
     }
 
-    /// Takes out of the event what neither the chain nor `redact` gets to see, and gives what of it is kept.
+    /// Takes out of the event what neither the chain nor `redact` may see, and returns the part of
+    /// it that the private row keeps.
     fn take_never_shown(
         &self,
         event: &mut Event,
@@ -235,7 +239,8 @@ impl Privacy {
             Event::Blocked(denied)
             | Event::SodViolation(denied)
             | Event::LimitViolation(denied) => {
-                // Whoever redacts the chain would not expect the store to keep the arguments of denied calls.
+                // Whoever redacts the chain would not expect the store to keep the arguments of
+                // denied calls.
                 let by_default = if self.redact.is_some() {
                     DeniedInput::None
                 } else {
@@ -294,7 +299,7 @@ fn private_row(salt: Option<&str>, payload: Option<Value>, kept: Option<Json>) -
         .into_string()
 }
 
-/// Gives the payload without the members that `keep` holds back, and whether it had any.
+/// Returns the payload without the members that `keep` holds back, and whether it had any.
 fn move_off_chain(
     event: &Event,
     payload: Value,
@@ -336,7 +341,8 @@ fn move_off_chain(
     Ok((public.finish(), has_moved))
 }
 
-/// These hold nobody's data, and a record without them would be untrue, so `redact` cannot change them.
+/// These hold nobody's data, and a record without them would be untrue, so `redact` cannot change
+/// them.
 const MARKS: [&str; 2] = ["inputDiffers", "standIns"];
 
 fn redacted(redact: &Redact, payload: Value, event_type: &str) -> Result<Document<'static>> {
@@ -365,7 +371,8 @@ fn redacted(redact: &Redact, payload: Value, event_type: &str) -> Result<Documen
     )
 }
 
-/// The part of a payload that the state depends on. The rest is gone once `redact` drops it.
+/// Returns the part of a payload that the state depends on. The rest is gone once `redact` drops
+/// it.
 fn needed(event: &Event, payload: Value, registry: &Registry) -> Result<Document<'static>> {
     let is_needed = |name: &str, _: Value| match name {
         "output" | "error" | "reason" | "detail" | PRIVATE_HASH => false,
@@ -405,10 +412,12 @@ fn parse(text: Json) -> Result<Document<'static>> {
     Document::parse(text.into_string(), PAYLOAD_DEPTH).map_err(|error| unstorable(&error))
 }
 
-/// The private row without its personal data. Totals stay, since the amounts that they count do.
+/// Returns the private row without its personal data. Totals stay, since the amounts that they
+/// count do.
 ///
-/// An approval's arguments are replaced by `approval_digest`, which stands for them when the state is
-/// rebuilt. With `keeps_salt`, a hash on the chain can still be checked against a value that is known.
+/// An approval's arguments are replaced by `approval_digest`, which stands for them when the state
+/// is rebuilt. With `keeps_salt`, a hash on the chain can still be checked against a value that is
+/// known.
 pub(super) fn erased(private: Value, approval_digest: Option<&str>, keeps_salt: bool) -> String {
     let mut payload = ObjectWriter::default();
     let mut kept = ObjectWriter::default();

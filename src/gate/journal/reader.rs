@@ -1,4 +1,4 @@
-//! Reading the chain in order and in slices, with every link checked: to replay, verify or export it.
+//! Reads the chain in order and in slices, with every link checked, to replay, verify or export it.
 
 use std::rc::Rc;
 
@@ -18,10 +18,11 @@ pub struct ChainReader {
     /// The last event that was found to be sound.
     pub tip: Tip,
     last_seq: u64,
-    /// Follows the size of the events just read.
+    /// How many events the next slice takes. It adapts to the size of the events just read.
     slice_events: u64,
     slices: u32,
-    /// A remote store gives the rows of many slices at once.
+    /// Rows that are fetched but not yet read. A remote store returns the rows of many slices at
+    /// once.
     fetched: std::vec::IntoIter<EventRow>,
 }
 
@@ -95,7 +96,8 @@ impl ChainReader {
         Ok(events)
     }
 
-    /// Sealed events that follow each other could still be those of another chain under the same key.
+    /// Fails if the reader has finished at another event than `expected`. Sealed events that follow
+    /// each other could still be those of another chain under the same key.
     pub fn require_end(&self, expected: &Tip) -> Result<()> {
         let is_wrong = self.is_done() && self.tip != *expected;
         if is_wrong {

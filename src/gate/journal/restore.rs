@@ -1,8 +1,8 @@
-//! Putting the state back to the snapshot of the last rollover, from where the events can be replayed.
+//! Puts the state back to the snapshot of the last rollover, from where the events can be replayed.
 //! That is how a store with a rollover behind it is rebuilt, and how it is migrated.
 //!
-//! Each step is one commit, whose signed head says what is left to do. A process that is killed therefore
-//! loses one step, and any gate can go on from there.
+//! Each step is one commit, whose signed head says what is left to do. A process that is killed
+//! therefore loses one step, and any gate can go on from there.
 
 use std::rc::Rc;
 
@@ -26,7 +26,8 @@ pub(super) enum RestoreStep {
 }
 
 impl Journal {
-    /// Ends the transaction by committing this step. The ledger must be at the snapshot's last event.
+    /// Ends the transaction by committing this step. The ledger must be at the snapshot's last
+    /// event.
     pub(super) async fn restore(&self, durable: &Durable, step: RestoreStep) -> Result<()> {
         let furthest = durable.known.borrow().furthest().clone();
         durable.known.borrow_mut().distrust_ledger();

@@ -1,4 +1,4 @@
-//! Closing a chain and beginning the next. `operations/rollover.rs` gives the order of the steps.
+//! Closes a chain and begins the next. `operations/rollover.rs` gives the order of the steps.
 
 use std::rc::Rc;
 
@@ -14,14 +14,16 @@ use crate::json::Json;
 use crate::object;
 
 impl Tx<'_> {
-    /// If so, the store has this event only if a decision may need it.
+    /// Whether the event is in an archived chain. The store then keeps it only if a decision may
+    /// need it.
     pub fn is_archived(&self, seq: u64) -> bool {
         seq <= self.chain().origin.archived_through()
     }
 
-    /// For a job with `Access::Rollover`.
+    /// Closes the chain, and begins the next under `next_key`. The job must have
+    /// `Access::Rollover`.
     pub fn roll_over(&mut self, next_key: &Rc<SecretKey>) -> Result<()> {
-        // It could not be built from the events once they are dropped.
+        // The history could not be built from the events once they are dropped.
         self.state.history.require()?;
         let key = self.signing_key()?;
         let next_key_fingerprint = next_key.public().fingerprint();
@@ -62,7 +64,8 @@ impl Tx<'_> {
         .map(drop)
     }
 
-    /// For a job with `Access::Checkpoint`, since only the signed head holds this.
+    /// Adds the event, and replaces what is known of the closed chain. The job must have
+    /// `Access::Checkpoint`, since only the signed head holds this.
     pub fn set_closed_chain(&mut self, closed: Option<ClosedChain>, event: Event) -> Result<()> {
         self.create(event)?;
         self.extended
@@ -73,20 +76,21 @@ impl Tx<'_> {
 }
 
 impl Journal {
-    /// As of the last operation.
+    /// Returns the chain's origin as of the last operation.
     pub(super) fn origin(&self) -> Result<Rc<Origin>> {
         Ok(self.ledger()?.chain.origin.clone())
     }
 
-    /// The key of a chain that a rollover has just begun is not yet the gate's own.
+    /// Returns the key that signs this chain. Just after a rollover, that is not yet the gate's
+    /// own.
     pub(super) fn key_of(&self, chain: &Chain) -> Result<Rc<SecretKey>> {
         self.keys
             .offered(&chain.origin.key)
             .map_or_else(|| self.key(), Ok)
     }
 
-    /// The keys that this event may be sealed with, the gate's own first. Only what others can write to
-    /// needs seals, so in memory there are none.
+    /// Returns the keys that this event may be sealed with, the gate's own first. Only a store that
+    /// others can write to needs seals, so a gate in memory has none.
     pub(super) fn seal_keys(&self, origin: &Origin, seq: u64) -> Result<[Option<SealKey>; 2]> {
         if !self.has_store() {
             return Ok([None, None]);
@@ -99,7 +103,8 @@ impl Journal {
         ])
     }
 
-    /// Some of the events that exist after `seq` and up to `last_seq`, and how many to ask for next.
+    /// Returns up to `count` of the events that exist after `seq` and up to `last_seq`, and how
+    /// many to ask for next.
     pub async fn events_between(
         &self,
         seq: u64,

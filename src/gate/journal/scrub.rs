@@ -1,5 +1,5 @@
-//! Clearing erased rows out of the store's files. Another connection can be in the way for as long as it
-//! likes, so nobody waits long for this, and the store itself remembers that it is due.
+//! Clears erased rows out of the store's files. Another connection can be in the way for as long as
+//! it likes, so nobody waits long for this, and the store itself remembers that it is due.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -10,18 +10,19 @@ use crate::error::Result;
 use crate::gate::store::Scrub;
 use crate::host::{Backoff, Timer};
 
-/// Enough to outlast another gate's commit or checkpoint.
+/// These pauses are enough to outlast another gate's commit or checkpoint.
 const PAUSES_BEFORE_ANSWERING_MS: [u32; 4] = [2, 8, 30, 100];
 
 #[derive(Default)]
 pub(super) struct Scrubbing {
-    /// Set when this gate has overwritten a row, or another may have.
+    /// Whether this gate has overwritten a row, or another may have.
     pub may_be_due: Cell<bool>,
     has_timer: Cell<bool>,
 }
 
 impl Journal {
-    /// Ends once the files are clear, or else after a moment, and then goes on in the background.
+    /// Returns once the files are clear. If that takes more than a moment, it returns anyway and
+    /// the work goes on in the background.
     pub async fn scrub(self: &Rc<Self>) -> Result<()> {
         let Backing::Store(durable) = &self.backing else {
             return Ok(());
@@ -35,14 +36,15 @@ impl Journal {
         Ok(())
     }
 
-    /// For the end of a group, when no transaction is open.
+    /// Call this at the end of a group, when no transaction is open.
     pub(super) fn scrub_if_due(self: &Rc<Self>, durable: &Durable) {
         if durable.scrubbing.may_be_due.get() && !durable.scrubbing.has_timer.get() {
             _ = self.try_scrub(durable);
         }
     }
 
-    /// After a failure the next group tries again, and no timer does, since the database may be closed.
+    /// After a failure the next group tries again, and no timer does, since the database may be
+    /// closed.
     fn try_scrub(self: &Rc<Self>, durable: &Durable) -> Result<Scrub> {
         let outcome = durable.store.scrub();
         durable

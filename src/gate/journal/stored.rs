@@ -27,7 +27,7 @@ pub fn archived() -> Error {
     )
 }
 
-/// `private` is given where the event's payload does not name that row by its hash.
+/// Returns an event's seal. Pass `private` where the payload does not name that row by its hash.
 pub(super) fn seal(
     key: SealKey,
     seq: u64,
@@ -100,7 +100,7 @@ impl StoredEvent {
         })
     }
 
-    /// For a row that has never left this process, and so needs no check.
+    /// Parses a row that has never left this process, and so needs no check.
     pub(super) fn of_own_row(row: EventRow) -> Result<Self> {
         let event = Document::parse(row.event, BUNDLE_DEPTH)
             .map_err(|_| corrupt(row.seq, "is not JSON"))?;
@@ -111,7 +111,7 @@ impl StoredEvent {
         })
     }
 
-    /// The chain's tip once this event follows `previous`.
+    /// Checks that this event follows `previous`, and returns the chain's tip after it.
     pub(super) fn tip_after(&self, previous: &Tip) -> Result<Tip> {
         let genesis = (self.seq == 1).then(|| genesis_hash(&self.shown().get("instanceId").text()));
         let follows = self
@@ -125,12 +125,12 @@ impl StoredEvent {
         })
     }
 
-    /// The event as a bundle holds it.
+    /// Returns the event as a bundle holds it.
     pub fn root(&self) -> Value<'_> {
         self.event.root()
     }
 
-    /// A field such as `id` or `occurred_at`.
+    /// Returns the text of a field such as `id` or `occurred_at`.
     pub fn text(&self, field: &str) -> String {
         self.root().get(field).text().into_owned()
     }
@@ -140,7 +140,7 @@ impl StoredEvent {
             .ok_or_else(|| corrupt(self.seq, "has no time"))
     }
 
-    /// The payload on the chain, so after `redact`.
+    /// Returns the payload as the chain shows it, after `redact`.
     pub fn shown(&self) -> Value<'_> {
         self.root().get("payload")
     }
@@ -154,21 +154,21 @@ impl StoredEvent {
             .map_or(Value::MISSING, |private| private.get("kept"))
     }
 
-    /// A member of the payload as those who may see the session get it: from the private row if it is
-    /// kept there, and otherwise from the chain.
+    /// Returns a member of the payload for those who may see the session: from the private row if
+    /// it is kept there, and otherwise from the chain.
     pub fn visible(&self, name: &str) -> Value<'_> {
         Some(self.kept().get(name))
             .filter(|kept| !kept.is_missing())
             .unwrap_or_else(|| self.shown().get(name))
     }
 
-    /// About what it takes in memory.
+    /// Estimates how much memory the event takes.
     pub fn bytes(&self) -> usize {
         2 * (self.root().raw().len() + self.private().map_or(0, |private| private.raw().len()))
     }
 
-    /// The event that the gate acts on, with what its private row holds. One that cannot be read may
-    /// revoke or limit something, so it is never skipped and never given a default.
+    /// Returns the event that the gate acts on, with what its private row holds. One that cannot be
+    /// read may revoke or limit something, so it is never skipped and never given a default.
     pub fn read(&self) -> Result<Event> {
         let event_type = self.root().get("event_type").text();
         let needed = self
@@ -189,8 +189,9 @@ impl StoredEvent {
         }
     }
 
-    /// A seal shows that an event was written with this key at this seq, which an event of another store
-    /// can have been too. So a reader compares its `id` or `entity_id` with the one that the state has.
+    /// Fails unless the field has this value. A seal shows only that an event was written with this
+    /// key at this seq, which can be true of another store's event too. So a reader compares the
+    /// `id` or `entity_id` with the one that the state has.
     pub fn require(&self, field: &str, expected: &str) -> Result<()> {
         if self.root().get(field).is(expected) {
             Ok(())
@@ -199,7 +200,7 @@ impl StoredEvent {
         }
     }
 
-    /// For a reader that got another event than the state led it to expect.
+    /// Returns the error for a reader that got another event than the state led it to expect.
     pub fn unexpected(&self) -> Error {
         corrupt(self.seq, "is not the event that the state names")
     }
@@ -216,10 +217,12 @@ impl StoredEvent {
         })
     }
 
-    /// As a session's reader sees it: after `redact`, and with what `keep` holds in the private row.
+    /// Returns the event as a session's reader sees it: after `redact`, and with what `keep` holds
+    /// in the private row.
     pub fn to_wire(&self) -> AuditEvent {
         let fields = EventFields::of(self.root());
-        // Where the chain does not name the private row, the payload stays as the server would give it.
+        // Where the chain does not name the private row, the payload stays as the server would give
+        // it.
         let payload =
             match self.kept().is_object() && !fields.payload.get(PRIVATE_HASH).is_missing() {
                 true => {

@@ -1,5 +1,6 @@
-//! Keeping the ledger in step with a store that other gates may write to: taking up their checkpoints,
-//! replaying their events, and committing our own. Opening and migrating a store are the same steps.
+//! Keeps the ledger in step with a store that other gates may write to: it takes up their
+//! checkpoints, replays their events, and commits our own. Opening and migrating a store are the
+//! same steps.
 
 use std::rc::Rc;
 
@@ -17,8 +18,8 @@ use crate::gate::store::{
 };
 use crate::host::Millis;
 
-/// A checkpoint is made after this many events, or this long after the last one. Together they bound
-/// the changes in memory, and the events that opening a store has to replay.
+/// A checkpoint is made after this many events, or this long after the last one. Together they
+/// bound the changes in memory, and the events that opening a store has to replay.
 const CHECKPOINT_EVENTS: u64 = 1_024;
 pub(super) const CHECKPOINT_MS: Millis = 1_000;
 /// A long replay, as in a migration, commits its progress after this many events.
@@ -26,7 +27,7 @@ const REPLAY_STEP: u64 = 4 * CHECKPOINT_EVENTS;
 /// A store with no more events than this is verified whole as it opens.
 const SMALL_STORE: u64 = 1_000;
 
-/// Told how many events have been replayed, and of how many.
+/// A callback that is told how many events have been replayed, and how many there are.
 pub type Progress<'a> = &'a dyn Fn(u64, u64);
 
 /// What this gate knows of the store.
@@ -34,7 +35,7 @@ pub type Progress<'a> = &'a dyn Fn(u64, u64);
 pub(super) struct Known {
     /// Where the store stood when the ledger last matched it.
     position: Option<Position>,
-    /// The head that the ledger has gone on from. Nothing while the ledger cannot be trusted.
+    /// The head that the ledger has gone on from. It is `None` while the ledger cannot be trusted.
     head: Option<String>,
     /// A head whose pages are all gone, so that the state must be rebuilt.
     head_without_pages: Option<String>,
@@ -43,14 +44,16 @@ pub(super) struct Known {
     /// The furthest event that was seen committed. A store that lacks it has lost events.
     furthest: Tip,
     checkpoint_seq: u64,
-    /// By the host's clock, not the gate's `now`.
+    /// When the last checkpoint was made, by the host's clock and not the gate's `now`.
     checkpoint_at: Millis,
-    /// Whether this gate has committed events that no checkpoint covers, and has set no timer for them.
+    /// Whether this gate has committed events that no checkpoint covers, and has set no timer for
+    /// them.
     needs_timer: bool,
 }
 
 impl Known {
-    /// After this the ledger is built again from the store, which undoes whatever was not committed.
+    /// After this the ledger is built again from the store, which undoes whatever was not
+    /// committed.
     pub fn distrust_ledger(&mut self) {
         self.position = None;
         self.head = None;
@@ -60,7 +63,7 @@ impl Known {
         self.furthest.seq > self.checkpoint_seq
     }
 
-    /// How long until the next checkpoint is due, if the last is that recent.
+    /// Returns how long it is until the next checkpoint is due, or `None` if it is due already.
     pub fn time_to_checkpoint(&self, now: Millis) -> Option<u32> {
         let age = now - self.checkpoint_at;
         (0..CHECKPOINT_MS)
@@ -151,7 +154,8 @@ impl Journal {
         }
     }
 
-    /// Brings the ledger one step nearer to the store, and gives how many events it is still behind.
+    /// Brings the ledger one step nearer to the store, and returns how many events it is still
+    /// behind.
     pub(super) async fn follow(self: &Rc<Self>, durable: &Durable) -> Result<u64> {
         let news = durable.store.news().await?;
         let position = &news.position;
@@ -165,7 +169,8 @@ impl Journal {
             (is_new_head && !position.head.is_empty()).then(|| Head::read(&position.head, self));
         let head = head.transpose()?;
         let furthest = durable.known.borrow().furthest.clone();
-        // An event of a chain that has since been closed may be dropped, or sealed with another key.
+        // An event of a chain that has since been closed may be dropped, or sealed with another
+        // key.
         if head
             .as_ref()
             .is_none_or(|head| furthest.seq > head.chain.origin.after_seq)
@@ -175,7 +180,8 @@ impl Journal {
         }
         if is_new_head || position.head.is_empty() {
             self.restart_from_head(durable, &news, head).await?;
-            // An erasure and a rollover each end in a new head, and the process that made it may be gone.
+            // An erasure and a rollover each end in a new head, and the process that made it may be
+            // gone.
             durable.scrubbing.may_be_due.set(true);
         }
         let tip = self.ledger()?.chain.tip.clone();
@@ -246,7 +252,8 @@ impl Journal {
         let was_restoring = known.restoring.is_some();
         known.restoring = head.converting.map(RestoreStep::ConvertRows);
         if head.format < FORMAT || known.head_without_pages.as_ref() == Some(&position.head) {
-            // The state is built again: from the last rollover's snapshot, or else from the first event.
+            // The state is built again: from the last rollover's snapshot, or else from the first
+            // event.
             let origin = head.chain.origin.clone();
             let has_snapshot = origin.after_seq > 0;
             known.restoring = has_snapshot.then_some(RestoreStep::CopyPages);
@@ -257,7 +264,8 @@ impl Journal {
                 Chain::default()
             };
         }
-        // A registry that went past the last commit holds changes that the store may never have taken.
+        // A registry that went past the last commit holds changes that the store may never have
+        // taken.
         let registry_is_right_through = if was_restoring {
             0
         } else {
@@ -265,7 +273,8 @@ impl Journal {
         };
         known.note_committed(&head.tip);
         if known.head.is_some() {
-            // Another gate has just signed. If each kept its own time, they would do little else.
+            // Another gate has just signed, so the interval starts again. If each gate kept its
+            // own, they would do little but sign.
             known.checkpoint_at = self.host.now();
         }
         known.head = Some(position.head.clone());
@@ -277,8 +286,8 @@ impl Journal {
         Ok(())
     }
 
-    /// Runs a step again until it has had every page and event that it reads. A synchronous store gives
-    /// each at once, so there the step runs once.
+    /// Runs a step again until it has had every page and event that it reads. A synchronous store
+    /// returns each at once, so there the step runs once.
     pub(super) async fn when_loaded<T>(
         &self,
         mut step: impl FnMut(&mut Ledger) -> Result<T>,

@@ -1,4 +1,4 @@
-//! Giving an operation its turn: at once in memory, and through the queue with a store.
+//! Gives an operation its turn: at once in memory, and through the queue with a store.
 
 use std::cell::{Cell, RefCell};
 use std::future::ready;
@@ -21,7 +21,7 @@ pub enum Access {
     Write,
     /// A write after which the head is signed, whether or not that is due.
     Checkpoint,
-    /// The same for a write that may begin a new chain. It is the last job of its commit.
+    /// Like `Checkpoint`, for a write that may begin a new chain. It is the last job of its commit.
     Rollover,
     /// A commit with no events, which waits only briefly for the lock.
     Probe,
@@ -36,7 +36,7 @@ pub(super) struct Turn<'a> {
     pub work: &'a dyn Fn(&mut Tx) -> bool,
 }
 
-/// Holds what an operation gave in its last run, which counts only if the commit goes through.
+/// Holds what an operation returned in its last run, which counts only if the commit goes through.
 struct Provisional<T, E>(Cell<Option<Result<T, E>>>);
 
 impl<T, E: From<Error>> Provisional<T, E> {
@@ -64,10 +64,11 @@ impl<T, E: From<Error>> Provisional<T, E> {
 }
 
 impl Journal {
-    /// Runs an operation, whose events are kept unless it fails. The future ends once what it read or added is
-    /// committed. The operation takes its turn even if the future is dropped.
+    /// Runs an operation, whose events are kept unless it fails. The future ends once what it read
+    /// or added is committed. The operation takes its turn even if the future is dropped.
     ///
-    /// It is run again if a page or an event had to be waited for, so it must have no effect but its events.
+    /// It is run again if a page or an event had to be waited for, so it must have no effect but
+    /// its events.
     pub fn submit<T: 'static, E: From<Error> + 'static>(
         self: &Rc<Self>,
         caller: &Rc<Caller>,
@@ -91,7 +92,8 @@ impl Journal {
         Box::pin(async move { outcome.after(commit.await) })
     }
 
-    /// Runs an operation here and now. Returns `None` if the gate has a store, so that it must be submitted.
+    /// Runs an operation here and now. Returns `None` if the gate has a store, so that it must be
+    /// submitted.
     pub fn run_in_memory<T, E: From<Error>>(
         &self,
         caller: &Caller,
@@ -146,8 +148,8 @@ impl Journal {
         Ok(())
     }
 
-    /// Runs the operation on the ledger. If it is to be kept, its events go into `added`; otherwise it leaves
-    /// no trace.
+    /// Runs the operation on the ledger. If it is to be kept, its events go into `added`; otherwise
+    /// it leaves no trace.
     pub(super) fn take_turn(
         &self,
         ledger: &mut Ledger,

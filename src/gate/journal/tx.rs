@@ -1,4 +1,5 @@
-//! One operation's turn: it reads the state and adds events, which are kept all together or not at all.
+//! One operation's turn: it reads the state and adds events, which are kept all together or not at
+//! all.
 
 use std::rc::Rc;
 
@@ -19,7 +20,8 @@ use crate::ids::event_id;
 use crate::limits::EVENT_BYTES;
 
 pub struct Tx<'a> {
-    /// Its rows show the events that this operation has added so far. Its registry does not.
+    /// The state's rows show the events that this operation has added so far. Its registry does
+    /// not.
     pub state: &'a State,
     pub caller: &'a Caller,
     pub now: Millis,
@@ -42,7 +44,8 @@ impl Tx<'_> {
         self.journal.key()
     }
 
-    /// An event that the state names. Like a row, it is loaded for the operation if it is not at hand.
+    /// Returns an event that the state names. Like a row, it is loaded for the operation if it is
+    /// not at hand.
     pub fn event(&self, seq: u64) -> Result<Rc<StoredEvent>> {
         self.event_if_kept(seq)?.ok_or_else(archived)
     }
@@ -55,7 +58,8 @@ impl Tx<'_> {
         }
     }
 
-    /// For work that begins something new. Outcomes and revocations are taken even when full.
+    /// Fails if a gate in memory is full. Call it for work that begins something new. Outcomes and
+    /// revocations are recorded even when the gate is full.
     pub fn require_room(&self) -> Result<()> {
         if self.journal.is_full(self.state, self.chain().tip.seq)? {
             let message =
@@ -65,12 +69,13 @@ impl Tx<'_> {
         Ok(())
     }
 
-    /// An id for the next event, for a payload that names its own. Give it to `add_with_id`.
+    /// Returns an id for the next event, for a payload that holds its own id. Pass it to
+    /// `add_with_id`.
     pub fn next_id(&self) -> Result<String> {
         event_id(&*self.journal.host, self.chain().tip.seq + 1)
     }
 
-    /// Adds an event that makes something, and gives the id that they share.
+    /// Adds an event that creates something, and returns the id that the two share.
     pub fn create(&mut self, event: Event) -> Result<String> {
         let id = self.next_id()?;
         self.add_with_id(&id, &id, event)?;

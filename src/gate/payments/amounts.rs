@@ -5,7 +5,8 @@ use crate::decimal::Decimal;
 const LARGEST_WHOLE_PART: u128 = (1 << 96) - 1;
 /// 2 to the 52nd. The daemon keeps a double's digits only while they spell a smaller number.
 const FRACTION_DIGITS_LIMIT: u64 = 1 << 52;
-/// What the daemon makes of an amount that a double would misstate, so that no rule's cap admits it.
+/// What the daemon makes of an amount that a double would misstate, so that no rule's cap admits
+/// it.
 const UNREADABLE_AMOUNT: f64 = 1e30;
 
 pub struct Amount {
@@ -14,7 +15,7 @@ pub struct Amount {
 }
 
 impl Amount {
-    /// Takes a sign, one point, and underscores after the first digit.
+    /// Parses an amount. It may have a sign, one point, and underscores after the first digit.
     pub fn read(text: &str) -> Result<Self, String> {
         let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
         let plain = unsigned.replace('_', "");
@@ -40,7 +41,7 @@ impl Amount {
     }
 }
 
-/// A request's amount as the number that a rule sees.
+/// Returns a request's amount as the number that a rule sees.
 pub fn amount_for_rules(text: &str) -> f64 {
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
     let fraction = fraction.trim_end_matches('0');
@@ -112,7 +113,8 @@ mod tests {
         fn a_rule_sees_the_amount_that_the_daemon_sees(text in r"(0|[1-9][0-9]{0,17})(\.[0-9]{1,18})?") {
             let number: f64 = text.parse().unwrap();
             let survives = Theirs::try_from(number).ok() == Theirs::from_str(&text).ok();
-            // At 16 digits the daemon's own rounding decides, and it refuses some amounts that are exact.
+            // At 16 digits the daemon's own rounding decides, and it refuses some amounts that are
+            // exact.
             let digits = text.replace('.', "").trim_matches('0').len();
             let ours = amount_for_rules(&text);
             let theirs = if survives { number } else { UNREADABLE_AMOUNT };

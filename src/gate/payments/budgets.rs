@@ -62,7 +62,8 @@ fn bucket(budget: &Budget, provider: &str, now: Millis) -> Option<String> {
     }
 }
 
-/// Each budget comes with its cap, or with why that cannot be read.
+/// Decides whether the amount fits every budget. Each budget comes with its cap, or with the reason
+/// why that cannot be read.
 pub fn affordability<'b>(
     budgets: impl Iterator<Item = (&'b Budget, &'b Result<Amount, String>)>,
     state: &State,

@@ -94,7 +94,8 @@ impl<'a> PaymentRuleInput<'a> {
     }
 }
 
-/// Reads an input in which every path has its type and none is null, to find a rule's faults at load.
+/// Reads an input in which every path has its type and none is null, to find a rule's faults at
+/// load.
 pub fn read_sample(path: &str) -> Result<Scalar<'static>, NoValue> {
     let request = PaymentRequest {
         agent_id: String::new(),

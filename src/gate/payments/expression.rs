@@ -25,10 +25,10 @@ pub enum NoValue {
     NotScalar,
 }
 
-/// Gives the value at a dotted path.
+/// Returns the value at a dotted path.
 pub type Context<'c, 'a> = &'c dyn Fn(&str) -> Result<Scalar<'a>, NoValue>;
 
-/// Its spelling, the daemon's name for it, and the orders that satisfy it.
+/// An operator's spelling, the daemon's name for it, and the orderings that satisfy it.
 type Comparison = (&'static str, &'static str, &'static [Ordering]);
 
 const COMPARISONS: [Comparison; 6] = {
@@ -68,7 +68,7 @@ enum Node {
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum ExpressionError {
-    /// Past one of the stated limits.
+    /// The expression is past one of the stated limits.
     TooLarge,
     Broken(String),
 }
@@ -100,7 +100,7 @@ impl PaymentExpression {
         .whole(&self.0)
     }
 
-    /// Each path that `==` or `!=` compares with a text, and that text.
+    /// Returns each path that `==` or `!=` compares with a text, and that text.
     pub fn compared_texts(&self) -> Vec<(&str, &str)> {
         let mut found = Vec::new();
         let mut nodes = vec![&self.0];
@@ -211,7 +211,7 @@ fn unparsed(problem: &str) -> ExpressionError {
     ExpressionError::Broken(format!("parse: {problem}"))
 }
 
-/// `tokens` is reversed, so the next one is its last.
+/// Consumes the next token if it is `wanted`. `tokens` is reversed, so the next one is its last.
 fn take(tokens: &mut Vec<Token>, wanted: &Token) -> bool {
     tokens.pop_if(|token| token == wanted).is_some()
 }

@@ -1,5 +1,5 @@
-//! What the daemon would load, and a gate refuses: a control that could never act. A misspelt name would
-//! leave the real agent or provider without its budget, its pause or its rule.
+//! What the daemon would load, and a gate refuses: a control that could never act. A misspelt name
+//! would leave the real agent or provider without its budget, its pause or its rule.
 
 use url::Url;
 
@@ -49,7 +49,8 @@ fn require_chain(text: &str) -> Validated {
     )
 }
 
-/// A longer one would make every comparison slow, and one far longer could not be read at all.
+/// Refuses a long cap, which would make every comparison slow. One far longer could not be read at
+/// all.
 fn check_cap(cap: &str) -> Validated {
     require(
         cap.len() <= aprp::NUMBER_CHARS,
@@ -61,7 +62,7 @@ fn check_cap(cap: &str) -> Validated {
     )
 }
 
-/// It is not quoted, since it may hold a password.
+/// The error never quotes the URL, since it may hold a password.
 fn check_provider_url(provider: &Provider) -> Validated {
     match Url::parse(&provider.url) {
         Ok(url) if url.host_str().is_some_and(|host| host.contains('*')) || url.path().ends_with("/*") => {
@@ -131,7 +132,7 @@ impl<'a> Names<'a> {
         }
     }
 
-    /// Whether the value at `path` can ever be this text.
+    /// Fails if the value at `path` can never be this text.
     fn check_comparison(&self, path: &str, text: &str) -> Validated {
         match path {
             "input.agent_id" | "input.agent.agent_id" => self.require_agent(text),
@@ -157,7 +158,7 @@ impl<'a> Names<'a> {
     }
 }
 
-/// `conditions` has one entry for each rule.
+/// Refuses a policy with a control that could never act. `conditions` has one entry for each rule.
 pub fn refuse_mistakes(
     policy: &PaymentPolicy,
     conditions: &[Result<PaymentExpression, String>],

@@ -12,7 +12,7 @@ fn is_below(url: &str, base: &str) -> bool {
         .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
-/// The daemon's test, of a listed URL and a request's `provider_url`.
+/// Whether a request's `provider_url` matches a listed URL, by the daemon's test.
 pub fn is_same_provider(listed: &str, asked: &str) -> bool {
     is_below(listed, asked) || is_below(asked, listed)
 }
@@ -21,7 +21,8 @@ fn without_query(url: &str) -> &str {
     url.split(['?', '#']).next().unwrap_or("")
 }
 
-/// A URL parser would resolve dot segments, backslashes and tabs to somewhere else.
+/// Whether the URL lies under the provider's. A URL with `..` segments, backslashes or tabs does
+/// not, since a URL parser would resolve it to somewhere else.
 pub fn is_on_provider(url: &str, provider: &Provider) -> bool {
     let path = without_query(url);
     let climbs = |segment: &str| {
@@ -36,15 +37,16 @@ pub fn is_on_provider(url: &str, provider: &Provider) -> bool {
         && !path.bytes().any(|byte| byte == b'\\' || byte <= b' ')
 }
 
-/// Where a lenient server takes a URL to lead: whatever its scheme, case, escapes and path parameters.
+/// Where a lenient server takes a URL to lead: whatever its scheme, case, escapes and path
+/// parameters.
 struct Location {
-    /// As `fetch` spells it.
+    /// The URL as `fetch` spells it.
     url: String,
     host: String,
     /// This is `None` for the scheme's default.
     port: Option<u16>,
     segments: Vec<String>,
-    /// The same, for a server to which an escaped `..` is a name like any other.
+    /// The segments for a server to which an escaped `..` is a name like any other.
     unresolved: Vec<String>,
 }
 
@@ -92,7 +94,7 @@ impl Location {
 struct Candidate<'a> {
     provider: &'a Provider,
     depth: usize,
-    /// It lies under it both ways.
+    /// Whether the URL lies under the provider both as it is written and as it is read.
     is_certain: bool,
 }
 
@@ -120,13 +122,15 @@ impl Providers {
         }
     }
 
-    /// As the daemon finds it: the first that lies above or below the URL that the agent claims.
+    /// Finds the provider as the daemon does: the first that lies above or below the URL that the
+    /// agent claims.
     pub fn first_match(&self, provider_url: &str) -> Option<&Provider> {
         let mut providers = self.listed.iter().map(|(provider, _)| provider);
         providers.find(|provider| is_same_provider(&provider.url, provider_url))
     }
 
-    /// The nearest one above the URL. Returns `None` if that depends on how the server reads the URL.
+    /// Returns the nearest provider above the URL, or `None` if there is none or that depends on
+    /// how the server reads the URL.
     pub fn longest_match(&self, url: &str) -> Option<&Provider> {
         certain_nearest(&self.candidates(url)).map(|nearest| nearest.provider)
     }
@@ -137,7 +141,8 @@ impl Providers {
         !candidates.is_empty() && certain_nearest(&candidates).is_none()
     }
 
-    /// Only a nearer provider that the URL certainly belongs to takes it out from under a denied one.
+    /// Whether the URL may belong to a denied provider. Only a nearer provider that it certainly
+    /// belongs to takes it out from under a denied one.
     pub fn is_denied(&self, url: &str) -> bool {
         if !self.has_denied {
             return false;
@@ -174,7 +179,8 @@ impl Providers {
     }
 }
 
-/// Of two at the same URL, a denied one counts, and otherwise the first.
+/// Returns the nearest candidate, if it is certain. Of two at the same URL, a denied one wins, and
+/// otherwise the first.
 fn certain_nearest<'a, 'p>(candidates: &'a [Candidate<'p>]) -> Option<&'a Candidate<'p>> {
     let nearest = candidates
         .iter()

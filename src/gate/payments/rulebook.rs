@@ -1,4 +1,5 @@
-//! A payment policy, ready to decide: the agent gate, the rules in order, denied payees, `freeze_all`, the budgets.
+//! A payment policy, ready to decide: the agent gate, the rules in order, denied payees,
+//! `freeze_all`, the budgets.
 
 use std::collections::BTreeMap;
 
@@ -59,7 +60,8 @@ impl PaymentVerdict {
 #[derive(Default)]
 struct AgentPlaces {
     agent: Option<usize>,
-    /// Each with its cap. One that cannot be read fails only the requests that reach it.
+    /// Each budget's index with its cap. A cap that cannot be read fails only the requests that
+    /// reach it.
     budgets: Vec<(usize, Result<Amount, String>)>,
 }
 
@@ -68,7 +70,7 @@ pub struct PaymentRulebook {
     pub normal_form: Json,
     pub hash: String,
     pub warnings: Vec<Invalid>,
-    /// One for each rule. A broken one fails only the requests that reach it, as on the daemon.
+    /// Each rule's condition. A broken one fails only the requests that reach it, as on the daemon.
     conditions: Vec<Result<PaymentExpression, String>>,
     places_by_agent: BTreeMap<String, AgentPlaces>,
     providers: Providers,
@@ -83,7 +85,8 @@ fn broken(rule: &PaymentRule, problem: &str) -> String {
     format!("rule {} expression: {problem}", rule.id)
 }
 
-/// A caller that pays is an x402 client, whose URL is the one that it fetches and no mere claim.
+/// Returns the URL to pay, if the caller pays it. Such a caller is an x402 client, whose URL is the
+/// one that it fetches and no mere claim.
 fn fetched_url(request: &PaymentRequest, payer: Payer) -> Option<&str> {
     request.destination.url().filter(|_| payer == Payer::Caller)
 }
@@ -134,7 +137,7 @@ impl PaymentRulebook {
         })
     }
 
-    /// The error is the deny code.
+    /// Returns the agent if it may pay, and otherwise the deny code.
     fn admitted(&self, agent_id: &str) -> Result<&PaymentAgent, &'static str> {
         let listed = self
             .places_by_agent
@@ -155,7 +158,8 @@ impl PaymentRulebook {
         }
     }
 
-    /// Returns the denial under which no money may move for this request, whatever was decided before.
+    /// Returns the denial under which no money may move for this request, whatever was decided
+    /// before.
     pub fn stop(&self, request: &PaymentRequest, payer: Payer) -> Option<PaymentVerdict> {
         if self.policy.emergency.freeze_all {
             return Some(PaymentVerdict::denial(FROZEN_CODE));
@@ -173,8 +177,8 @@ impl PaymentRulebook {
         }
     }
 
-    /// The deny code, if the request's provider is denied or unclear, or any URL or address that it would
-    /// pay is denied.
+    /// Returns the deny code if the request's provider is denied or unclear, or if any URL or
+    /// address that it would pay is denied.
     fn denied_payee(
         &self,
         request: &PaymentRequest,
@@ -192,7 +196,8 @@ impl PaymentRulebook {
         } else if provider.is_none()
             && fetched_url(request, payer).is_some_and(|url| self.providers.is_unclear(url))
         {
-            // Paid as nobody's, it would get round the rules and the budget of the provider that serves it.
+            // Paid with no provider, it would get round the rules and the budget of the provider
+            // that serves it.
             return Some("policy.deny_provider_unclear");
         }
         let is_denied = request
@@ -204,7 +209,8 @@ impl PaymentRulebook {
         is_denied.then_some("policy.deny_recipient_denied")
     }
 
-    /// One key holds an address on every chain, so it is denied on all but those where it is listed as allowed.
+    /// One key holds an address on every chain, so it is denied on all but those where it is listed
+    /// as allowed.
     fn is_denied_address(&self, address: &str, chain: &str) -> bool {
         let entries = || {
             self.policy
@@ -224,7 +230,7 @@ impl PaymentRulebook {
             .find(|listed| listed.address.eq_ignore_ascii_case(address) && listed.chain == chain)
     }
 
-    /// `request` is as an approval's event holds it.
+    /// Finds the listed recipient of a request, which is given as an approval's event holds it.
     pub fn listed_recipient(&self, request: Value) -> Option<&Recipient> {
         self.recipient(
             &aprp::recipient(request).as_str()?,
@@ -232,7 +238,8 @@ impl PaymentRulebook {
         )
     }
 
-    /// `is_approved` says that people have approved the request. The outer error is the store's.
+    /// Decides a payment. `is_approved` says that people have approved the request. The outer error
+    /// is the store's.
     pub fn judge(
         &self,
         request: &PaymentRequest,
@@ -296,7 +303,8 @@ impl PaymentRulebook {
             emergency: &self.policy.emergency,
         };
         let verdict = self.first_match(&input).map_err(PolicyFault::BrokenRule)?;
-        // A rule that denies keeps its own code. Nobody is asked about a payment that cannot be made.
+        // A rule that denies keeps its own code. Nobody is asked about a payment that cannot be
+        // made.
         if verdict.decision == Decision::Deny {
             return Ok(verdict);
         }

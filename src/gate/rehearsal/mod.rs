@@ -1,4 +1,4 @@
-//! Trying a policy without enforcing it: on tests, or on recorded calls.
+//! Tries a policy without enforcing it, on tests or on recorded calls.
 //!
 //! Both run in a `sandbox`, which decides with the code that decides a real check.
 

@@ -26,7 +26,7 @@ const START: Millis = 1_704_067_200_000;
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct PolicyTests {
-    /// For editors; it has no effect.
+    /// The address of this file's JSON Schema, for editors. It has no effect on the tests.
     #[serde(rename = "$schema")]
     _schema: Option<String>,
     /// The policy to test, or the name of its file. Default: the config's.
@@ -40,13 +40,13 @@ pub struct PolicyTests {
     tests: Vec<PolicyTest>,
 }
 
-/// It has a fresh gate, one session and a fake clock.
+/// One test. It runs on a fresh gate, with one session and a fake clock.
 #[derive(Deserialize, Tsify)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct PolicyTest {
     name: String,
-    /// What the session is opened with.
+    /// The context that the session is opened with.
     #[tsify(optional, type = "Record<string, unknown>")]
     #[cfg_attr(
         test,
@@ -69,7 +69,7 @@ struct PolicyTestStep {
     #[cfg_attr(test, schemars(pattern("^[1-9][0-9]*[smhd]$")))]
     after: Option<String>,
     agent: String,
-    /// As `name@version`.
+    /// The skill to call, as `name@version`.
     skill: String,
     #[tsify(optional, type = "Record<string, unknown>")]
     #[cfg_attr(
@@ -77,7 +77,8 @@ struct PolicyTestStep {
         schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")
     )]
     args: Option<CanonicalJson>,
-    /// The symbolic links to assume: each one's absolute path with its target, or with null if it is unreadable.
+    /// The symbolic links to assume: each one's absolute path with its target, or with null if it
+    /// is unreadable.
     #[serde(default)]
     #[tsify(optional, type = "Record<string, string | null>")]
     #[cfg_attr(
@@ -86,17 +87,19 @@ struct PolicyTestStep {
     )]
     links: Links,
     expect: ExplainedDecision,
-    /// A rule that must be among those that deny or ask, or with `allow` among those that observe the call.
+    /// A rule that must be among those that deny or ask, or with `allow` among those that observe
+    /// the call.
     #[tsify(optional)]
     rule: Option<String>,
-    /// The denial's code, such as `rule_unreadable`. Required if the agent or the skill does not exist.
+    /// The denial's code, such as `rule_unreadable`. Required if the agent or the skill does not
+    /// exist.
     #[tsify(optional)]
     code: Option<String>,
     /// How often to make the call. Default: once.
     #[tsify(optional)]
     #[cfg_attr(test, schemars(range(min = 1, max = TEST_STEP_TIMES)))]
     times: Option<u32>,
-    /// With `ask`: let the call through, so that later steps see it.
+    /// With `expect: ask`, this lets the call through, so that later steps see it.
     #[tsify(optional)]
     approve: Option<bool>,
 }
@@ -114,16 +117,16 @@ pub struct PolicyTestReport {
 struct PolicyTestResult {
     name: String,
     ok: bool,
-    /// A test ends at its first failure.
+    /// The test's first failure, at which it ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     failure: Option<PolicyTestFailure>,
 }
 
 #[derive(Serialize, Tsify)]
 struct PolicyTestFailure {
-    /// Its index in `steps`.
+    /// The failing step's index in `steps`.
     step: usize,
-    /// Which of the step's `times` it was, from 1.
+    /// Which of the step's `times` failed, counted from 1.
     attempt: u32,
     expected: CallDecision,
     got: CallDecision,
@@ -137,7 +140,8 @@ fn is_object(value: Option<&CanonicalJson>, key: &str) -> Result<(), Invalid> {
     )
 }
 
-/// A misspelt agent or skill is denied too, which must not pass for the denial that a step is about.
+/// A misspelt agent or skill is denied too, which must not pass for the denial that a step is
+/// about.
 fn is_for_unknown_name(got: &CallDecision) -> bool {
     [DenialCode::AgentNotFound, DenialCode::SkillNotFound]
         .iter()
@@ -212,7 +216,8 @@ impl PolicyTest {
         Ok(())
     }
 
-    /// Notes in `tested` each rule that takes effect.
+    /// Runs the test, and returns its first failure. Each rule that takes effect is added to
+    /// `tested`.
     fn run(
         &self,
         sandbox: &mut Sandbox,
@@ -271,7 +276,7 @@ fn read_tests(document: Value) -> Result<Vec<PolicyTest>, Invalid> {
     Ok(tests)
 }
 
-/// `document` is `{ policy, tests }`.
+/// Runs a policy's tests. `document` is `{ policy, tests }`.
 pub fn test_policy(host: &Rc<dyn Host>, document: Value) -> Result<PolicyTestReport> {
     let fresh_sandbox = || Sandbox::new(host.clone(), document.get("policy"));
     let mut untested_rules = fresh_sandbox()?.rule_ids();

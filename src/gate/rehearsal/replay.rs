@@ -29,21 +29,22 @@ const NOT_BY_POLICY: [&str; 8] = [
     "unmapped_tool",
 ];
 
-/// Gives a member of an event's payload, as far as the record shows it. A bundle may come from a server
-/// or have been through `redact`, so its events are not read as the gate's own types.
+/// Returns a member of an event's payload, as far as the record shows it. A bundle may come from a
+/// server or have been through `redact`, so its events are not read as the gate's own types.
 type Shown<'s, 'a> = &'s dyn Fn(&str) -> Value<'a>;
 
 pub struct Replay {
     sandbox: Sandbox,
-    /// By their recorded ids. Closing a session lets go of its context.
+    /// The sessions by their recorded ids. Closing one lets go of its context.
     sessions: BTreeMap<String, Option<Rc<SandboxSession>>>,
-    /// The approvals whose call this policy denies or allows outright, so that their use adds nothing.
+    /// The approvals whose call this policy denies or allows outright, so that their use adds
+    /// nothing.
     needless_approvals: BTreeSet<String>,
     unfinished: Unfinished,
     report: ReplayReport,
 }
 
-/// Nothing for a value that is hidden or erased.
+/// Returns `None` for a value that is not an object, such as one that is hidden or erased.
 fn object_in(value: Value) -> Option<CanonicalJson> {
     CanonicalJson::of(value).ok().filter(|_| value.is_object())
 }
@@ -57,7 +58,7 @@ fn time_of(event: Value) -> Result<Millis> {
     })
 }
 
-/// What was decided at the time. Nothing for an event that is no decision of a policy.
+/// Returns what was decided at the time, or `None` if the event is not a decision of the policy.
 fn recorded_decision(event_type: &str, shown: Shown) -> Option<CallDecision> {
     let (decision, code, rules): (_, _, Vec<Value>) = match event_type {
         "proxy.check.allowed" | "proxy.check.resumed" => {
@@ -152,7 +153,7 @@ impl Replay {
         Ok(())
     }
 
-    /// It may have been opened before the record begins.
+    /// Finds the session, or makes a stand-in for one that was opened before the record begins.
     fn session(&mut self, id: &str) -> Rc<SandboxSession> {
         if let Some(Some(session)) = self.sessions.get(id) {
             return session.clone();
@@ -198,7 +199,8 @@ impl Replay {
         let tried = self.sandbox.decide(&call)?;
 
         let decision = tried.hidden.is_none().then_some(tried.decided.decision);
-        // An approved or resumed call has been counted, unless it is only by now that it would be denied.
+        // An approved or resumed call was counted earlier. It is counted again only if it would be
+        // denied at this point.
         if !(is_approved || is_resumed) || decision == Some(ExplainedDecision::Deny) {
             let recorded = RecordedCall {
                 event,
@@ -235,7 +237,8 @@ impl Replay {
         Ok(())
     }
 
-    /// The private arguments of an approval are part of the state, so only the typed event has them.
+    /// The private arguments of an approval are part of the state, so only the typed event has
+    /// them.
     fn add_stored_event(&mut self, event: &StoredEvent) -> Result<()> {
         let is_request = event.root().get("event_type").is("approval.requested");
         let asked = match is_request.then(|| event.read()).transpose()? {
@@ -249,7 +252,8 @@ impl Replay {
         })
     }
 
-    /// Reads the gate's chain as it is now, with its private rows. `progress` is told the bytes and events read.
+    /// Reads the gate's chain as it is now, with its private rows. `progress` is told the bytes and
+    /// events read.
     pub async fn of_gate(
         mut self,
         gate: &Rc<Gate>,
@@ -274,7 +278,7 @@ impl Replay {
 /// A replay of a bundle that arrives in chunks. There is a report only if the bundle verifies.
 pub struct BundleReplay {
     verifier: BundleVerifier,
-    /// Or the first error that an event caused.
+    /// The replay, or the first error that an event caused.
     replay: Result<Replay>,
 }
 
@@ -294,7 +298,7 @@ impl BundleReplay {
         }
     }
 
-    /// Gives false once no further byte can change the result.
+    /// Returns `false` once no further byte can change the result.
     pub fn push(&mut self, chunk: &[u8]) -> bool {
         self.verifier
             .push_and_visit(chunk, &mut |event| add_from_bundle(&mut self.replay, event))

@@ -19,11 +19,12 @@ pub struct ReplayReport {
     would_deny: u64,
     would_hold: u64,
     would_allow: u64,
-    /// In the order in which each first occurred.
+    /// The changed decisions, in the order in which each kind first occurred.
     changes: Vec<ReplayChange>,
 }
 
-/// Calls that could not be decided, by what the policy reads and the record does not show.
+/// Counts the calls that could not be decided, by what the policy reads and the record does not
+/// show.
 #[derive(Default, Serialize, Tsify)]
 struct UnseenCalls {
     arguments: u64,
@@ -36,12 +37,13 @@ struct UnseenCalls {
 struct ReplayChange {
     recorded: ExplainedDecision,
     replayed: ExplainedDecision,
-    /// The rule that would stop the calls. For calls that would be allowed, the one that stopped them.
+    /// The rule that would stop the calls. For calls that would be allowed, the one that stopped
+    /// them.
     #[serde(skip_serializing_if = "Option::is_none")]
     rule_id: Option<String>,
     code: String,
     calls: u64,
-    /// The first three.
+    /// The first three of these calls.
     examples: Vec<ReplayExample>,
 }
 

@@ -1,5 +1,5 @@
-//! The state of a fresh gate, without its chain. It decides as a check does, and remembers only what
-//! later decisions depend on, so its memory does not grow with the number of calls.
+//! The state of a fresh gate, without its chain. It decides as a check does, and remembers only
+//! what later decisions depend on, so its memory does not grow with the number of calls.
 
 use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
@@ -30,9 +30,9 @@ pub struct Sandbox {
 
 pub struct SandboxSession {
     row: RefCell<Session>,
-    /// Nothing if it is hidden.
+    /// This is `None` if the record hides the context.
     context: Option<CanonicalJson>,
-    /// False if it was opened before the record begins.
+    /// This is `false` if the session was opened before the record begins.
     is_known: bool,
 }
 
@@ -40,7 +40,7 @@ pub struct SandboxCall<'a> {
     pub session: &'a SandboxSession,
     pub agent: &'a str,
     pub skill: &'a str,
-    /// Nothing if it is hidden.
+    /// This is `None` if the record hides the arguments.
     pub input: Option<&'a CanonicalJson>,
     pub links: &'a Links,
     pub now: Millis,
@@ -64,7 +64,7 @@ pub enum Hidden {
 }
 
 pub struct SandboxDecision {
-    /// As far as it follows from what can be seen.
+    /// The decision, as far as it follows from what can be seen.
     pub decided: CallDecision,
     /// What would have to be seen to rule out a stricter decision.
     pub hidden: Option<Hidden>,
@@ -73,7 +73,8 @@ pub struct SandboxDecision {
 }
 
 impl SandboxCall<'_> {
-    /// What is hidden from a rule that could not be evaluated, and may be why.
+    /// Returns what was hidden from a rule that could not be evaluated, since that may be the
+    /// cause.
     fn hidden_from(&self, finding: &Finding) -> Option<Hidden> {
         finding.unreadable.as_ref()?;
         if self.input.is_none() && finding.rule.reads(Variable::Args) {
@@ -85,7 +86,8 @@ impl SandboxCall<'_> {
         (lacks_context || (!self.session.is_known && reads_session)).then_some(Hidden::Context)
     }
 
-    /// The decision that the rules with this outcome make, or else what keeps one of them from making it.
+    /// Returns the decision that the rules with this outcome make. If none makes it, the error says
+    /// what was hidden from one of them, if anything.
     fn decided_by_rules(
         &self,
         judgement: &Judgement,
@@ -222,7 +224,7 @@ impl Sandbox {
         }
     }
 
-    /// A session whose opening and earlier calls cannot be seen.
+    /// Makes a session whose opening and earlier calls cannot be seen.
     pub fn join_session(&mut self) -> SandboxSession {
         SandboxSession {
             is_known: false,

@@ -1,4 +1,5 @@
-//! The replayed calls that have no record yet. A release or a resumption moves their charges, as at the gate.
+//! The replayed calls that have no record yet. A release or a resumption moves their charges, as at
+//! the gate.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -26,7 +27,8 @@ impl UnfinishedCall {
     }
 }
 
-/// By the id of the check. An event about any other check changes nothing, since the replay has not counted it.
+/// The unfinished calls, by the id of their check. An event about any other check changes nothing,
+/// since the replay has not counted it.
 #[derive(Default)]
 pub struct Unfinished(BTreeMap<String, UnfinishedCall>);
 
@@ -43,7 +45,8 @@ impl Unfinished {
         sandbox.refund(&call.session, &call.usage())
     }
 
-    /// Takes a paused call out, with its charges, so that it can be decided again. Returns false if it is not here.
+    /// Takes a paused call out, with its charges, so that it can be decided again. Returns false if
+    /// it is not here.
     pub fn resume(&mut self, sandbox: &mut Sandbox, check_id: &str) -> Result<bool> {
         let Some(call) = self.0.remove(check_id) else {
             return Ok(false);
@@ -52,7 +55,8 @@ impl Unfinished {
         Ok(true)
     }
 
-    /// For a call that was counted when it asked, and has got its check since.
+    /// Moves a call that was counted when it asked for approval to the id of the check that it has
+    /// got since.
     pub fn rename(&mut self, approval_id: &str, check_id: String) {
         if let Some(call) = self.0.remove(approval_id) {
             self.add(check_id, call);

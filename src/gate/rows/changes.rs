@@ -1,7 +1,8 @@
 //! The rows that have changed since the last checkpoint, in the order of their keys.
 //!
-//! A check reads and writes a dozen rows. Each kind has a map of its own, so that finding one of the few
-//! rows of a small kind, such as the hour's count, does not search among those of every call.
+//! A check reads and writes a dozen rows. Each kind has a map of its own, so that finding one of
+//! the few rows of a small kind, such as the hour's count, does not search among those of every
+//! call.
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
@@ -9,7 +10,8 @@ use std::collections::BTreeMap;
 use super::RowSlot;
 use super::key::{Direction, Key, Place};
 
-/// A `Place` in the same order and without its padding, since WebAssembly is slow to move over 32 bytes.
+/// A `Place` in the same order and without its padding, since WebAssembly is slow to move over 32
+/// bytes.
 type Packed = (u64, u64, u64);
 
 fn pack(Place { group, item }: Place) -> Packed {
@@ -40,7 +42,8 @@ impl Changes {
     pub fn get(&self, key: &Key) -> Option<&RowSlot> {
         let rows = self.by_kind.get(usize::from(key.kind))?;
         let place = pack(key.place);
-        // Places mostly grow with time, so the row that is wanted is often the last, or lies past it.
+        // Places mostly grow with time, so the row that is wanted is often the last, or lies past
+        // it.
         let (last, slot) = rows.last_key_value()?;
         match place.cmp(last) {
             Ordering::Less => rows.get(&place),
@@ -49,7 +52,7 @@ impl Changes {
         }
     }
 
-    /// Gives what the key held before.
+    /// Returns what the key held before.
     pub fn insert(&mut self, key: Key, slot: RowSlot) -> Option<RowSlot> {
         let kind = usize::from(key.kind);
         if self.by_kind.len() <= kind {
@@ -72,7 +75,7 @@ impl Changes {
             .inspect(|_| self.count -= 1)
     }
 
-    /// The change at `from`, or else the nearest one of the same kind in that direction.
+    /// Returns the change at `from`, or else the nearest one of the same kind in that direction.
     pub fn seek(&self, from: Key, direction: Direction) -> Option<(Key, &RowSlot)> {
         let rows = self.by_kind.get(usize::from(from.kind))?;
         let (place, slot) = match direction {

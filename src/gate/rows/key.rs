@@ -4,8 +4,8 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use sha2::{Digest, Sha256};
 
-/// The numbers are part of the store's format. One that is missing here may be an earlier format's, which
-/// `state/migration` converts.
+/// The numbers are part of the store's format. One that is missing here may be an earlier format's,
+/// which `state/migration` converts.
 #[derive(Clone, Copy)]
 #[repr(u8)]
 pub enum RowKind {
@@ -52,7 +52,8 @@ pub enum RowKind {
     NotificationCursor = 71,
 }
 
-/// A row's place among those of its kind. The rows of one group lie together, in the order of `item`.
+/// A row's place among those of its kind. The rows of one group lie together, in the order of
+/// `item`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
     pub group: u128,
@@ -60,15 +61,15 @@ pub struct Place {
 }
 
 impl Place {
-    /// For a kind that has one row.
+    /// The place of the row of a kind that has only one.
     pub const ONLY: Self = Self::at(0);
 
-    /// Usually by the seq of the event that made the row.
+    /// Returns the place with this number, which is usually the seq of the event that made the row.
     pub const fn at(item: u64) -> Self {
         Self { group: 0, item }
     }
 
-    /// By the first 192 bits of the names' hash.
+    /// Returns the place that is the first 192 bits of the names' hash.
     pub fn named(names: &[&str]) -> Self {
         let mut hasher = Sha256::new();
         for name in names {
@@ -84,12 +85,12 @@ impl Place {
         }
     }
 
-    /// Another row of the same group.
+    /// Returns the place of another row of the same group.
     pub fn with_item(self, item: u64) -> Self {
         Self { item, ..self }
     }
 
-    /// The place that follows this one, in its group or in the next.
+    /// Returns the place that follows this one, in its group or in the next.
     pub(super) fn next(self) -> Option<Self> {
         match self.item.checked_add(1) {
             Some(item) => Some(self.with_item(item)),
@@ -109,7 +110,7 @@ impl Place {
     }
 }
 
-/// The group and the item in hex, joined by a dot.
+/// A place is written as its group and its item in hex, joined by a dot.
 impl Serialize for Place {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(&format!("{:x}.{:x}", self.group, self.item))
@@ -130,7 +131,7 @@ pub(super) struct Key {
 }
 
 impl Key {
-    /// The form in a page: three numbers in hex, joined by dots.
+    /// Returns the key as a page holds it: three numbers in hex, joined by dots.
     pub fn text(self) -> String {
         format!(
             "{:x}.{:x}.{:x}",
@@ -154,7 +155,7 @@ pub enum Direction {
 }
 
 impl Direction {
-    /// The number after `number`, unless that is past either end.
+    /// Returns the next number in this direction, or `None` past either end.
     pub fn step(self, number: u64) -> Option<u64> {
         if self == Self::Up {
             number.checked_add(1)

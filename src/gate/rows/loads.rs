@@ -1,5 +1,6 @@
-//! What an operation needs from the store. An operation cannot wait, so if the store does not answer at
-//! once the read fails. The journal then undoes the operation, finishes the load and runs it again.
+//! What an operation needs from the store. An operation cannot wait, so if the store does not
+//! answer at once the read fails. The journal then undoes the operation, finishes the load and runs
+//! it again.
 
 use std::cell::RefCell;
 use std::task::Poll;
@@ -14,7 +15,8 @@ pub struct Loads {
 }
 
 impl Loads {
-    /// The load must put what it gets into a cache, where the operation's next run finds it.
+    /// Begins a load, and fails unless it ends at once. The load must put what it gets into a
+    /// cache, where the operation's next run finds it.
     pub fn attempt<T: 'static>(&self, begin: impl FnOnce() -> StoreFuture<T>) -> Result<T> {
         if !self.is_waiting() {
             let mut load = begin();

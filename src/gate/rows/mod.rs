@@ -54,7 +54,7 @@ impl<T: Row> AnyRow for T {
     }
 }
 
-/// Nothing for a row that is deleted.
+/// `None` stands for a row that is deleted.
 type RowSlot = Option<Rc<dyn AnyRow>>;
 type Decode = fn(&str) -> Result<Rc<dyn AnyRow>, Invalid>;
 
@@ -111,7 +111,7 @@ impl Rows {
             .transpose()
     }
 
-    /// For a row that an event or another row names.
+    /// Returns a row that must exist, because an event or another row names it.
     pub fn require<T: Row>(&self, place: Place) -> Result<Rc<T>> {
         self.get(place)?
             .ok_or_else(|| unreadable_state("lacks a row that is referred to"))
@@ -125,7 +125,7 @@ impl Rows {
         self.set(key_of::<T>(place), None);
     }
 
-    /// A copy to change and `put` back, which starts as the default if there is no such row.
+    /// Returns a copy to change and `put` back, or the default if there is no such row.
     pub fn copy_or_default<T: Row + Default>(&self, place: Place) -> Result<T> {
         Ok(self
             .get(place)?
@@ -133,18 +133,19 @@ impl Rows {
             .unwrap_or_default())
     }
 
-    /// A copy, to change and `put` back, of a row that must exist.
+    /// Returns a copy, to change and `put` back, of a row that must exist.
     pub fn copy<T: Row>(&self, place: Place) -> Result<T> {
         self.require(place).map(Rc::unwrap_or_clone)
     }
 
-    /// The row at `from`, or else the nearest one of its group in that direction, with its item.
+    /// Returns the row at `from`, or else the nearest one of its group in that direction, with its
+    /// item.
     pub fn seek<T: Row>(&self, from: Place, direction: Direction) -> Result<Option<(u64, Rc<T>)>> {
         let found = self.seek_slot(key_of::<T>(from), direction, decoder::<T>())?;
         found.map(|(item, row)| Ok((item, typed(row)?))).transpose()
     }
 
-    /// The text of a row in the tree, whatever its type and whatever has changed since.
+    /// Returns the text of a row in the tree, whatever its type and whatever has changed since.
     pub fn stored_text(&self, kind: u8, place: Place) -> Result<Option<String>> {
         let Some(root) = &self.root else {
             return Ok(None);
@@ -152,7 +153,8 @@ impl Rows {
         Ok(tree::get(&self.pages, root, Key { kind, place })?.map(|found| found.text().into()))
     }
 
-    /// The place of the tree's next row of this kind, in any group, or of its first.
+    /// Returns the place of the tree's next row of this kind, in any group. With no `after`, that
+    /// is its first.
     pub fn stored_place_after(&self, kind: u8, after: Option<Place>) -> Result<Option<Place>> {
         let from = after.map_or(Some(Place::default()), Place::next);
         let Some((root, place)) = self.root.as_ref().zip(from) else {
@@ -164,7 +166,7 @@ impl Rows {
             .map(|found| found.key.place))
     }
 
-    /// For a kind that has no type any more.
+    /// Removes a row by its kind's number, for a kind of an earlier format that has no type.
     pub fn remove_of_kind(&self, kind: u8, place: Place) {
         self.set(Key { kind, place }, None);
     }
@@ -274,7 +276,7 @@ impl Rows {
         self.root.is_some()
     }
 
-    /// The tree that holds the rows as they are now.
+    /// Builds the tree that holds the rows with all their changes.
     pub fn next_tree(&self) -> Result<NewTree> {
         let mut changes: Vec<RowChange> = Vec::with_capacity(self.changed());
         let text_of = |slot: &RowSlot| slot.as_ref().map(|row| row.to_json().into_string());
@@ -284,8 +286,8 @@ impl Rows {
         NewTree::build(&self.pages, self.root.as_deref(), &changes)
     }
 
-    /// Goes on from a tree that `next_tree` gave. Its pages are cached, since the next operations
-    /// mostly touch the same rows.
+    /// Goes on from a tree that `next_tree` returned. Its pages are cached, since the next
+    /// operations mostly touch the same rows.
     pub fn adopt(&mut self, tree: &NewTree) -> Result<()> {
         *self = Self::new(self.pages.clone(), tree.root.clone());
         tree.added

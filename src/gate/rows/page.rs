@@ -17,8 +17,8 @@ const GENERATION_BYTES: usize = 2 << 20;
 pub(super) const LEAF: &str = "rows\n";
 pub(super) const BRANCH: &str = "pages\n";
 
-/// A heading, then a line of `KEY VALUE` for each entry, in the order of the keys. In a leaf the value
-/// is a row. In a branch it is the hash of the page whose first key that is.
+/// A heading, then a line of `KEY VALUE` for each entry, in the order of the keys. In a leaf the
+/// value is a row. In a branch it is the hash of the page whose first key that is.
 pub(super) struct TreePage {
     text: String,
     pub entries: Vec<PageEntry>,
@@ -56,7 +56,7 @@ impl TreePage {
         self.text.get(entry.value.clone()).unwrap_or("")
     }
 
-    /// With its line break.
+    /// Returns the entry's line, with its line break.
     pub fn line(&self, entry: &PageEntry) -> &str {
         self.text
             .get(entry.line_start..=entry.value.end)

@@ -18,7 +18,7 @@ row_kinds! { Note: Session }
 struct Disk(Rc<RefCell<BTreeMap<String, String>>>);
 
 impl Disk {
-    /// With an empty cache, so that every page comes from the disk.
+    /// Opens the rows with an empty cache, so that every page comes from the disk.
     fn open(&self, root: Option<String>) -> Rows {
         let disk = self.clone();
         let fetch = move |hash: &str| Box::pin(ready(Ok(disk.0.borrow().get(hash).cloned()))) as _;

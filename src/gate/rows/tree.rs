@@ -1,5 +1,6 @@
-//! A B+ tree whose pages are named by their hashes. The hash of its root therefore vouches for every
-//! row, and for the absence of every other: a page that was changed, deleted or put back is noticed.
+//! A B+ tree whose pages are named by their hashes. The hash of its root therefore vouches for
+//! every row, and for the absence of every other: a page that was changed, deleted or put back is
+//! noticed.
 
 use std::borrow::Cow;
 use std::rc::Rc;
@@ -10,12 +11,12 @@ use crate::crypto::sha256_hex;
 use crate::error::Result;
 use crate::gate::store::StoredPage;
 
-/// A page is split once it passes the first size, into pages of at most the second, so that each has
-/// room to grow. A larger row gets a page of its own.
+/// A page is split once it passes the first size, into pages of at most the second, so that each
+/// has room to grow. A larger row gets a page of its own.
 const LARGEST_PAGE: usize = 6 << 10;
 const SPLIT_PAGE: usize = 4 << 10;
 
-/// A row's new text, or nothing if it is deleted.
+/// A row's new text, or `None` if it is deleted.
 pub(super) type RowChange = (Key, Option<String>);
 type Line<'a> = (Key, Cow<'a, str>);
 
@@ -35,7 +36,7 @@ impl Found {
     }
 }
 
-/// The place of the child that would hold `key`.
+/// Returns the index of the child that would hold `key`.
 fn child_for(branch: &TreePage, key: Key) -> usize {
     branch
         .entries
@@ -61,7 +62,7 @@ pub(super) fn get(pages: &Rc<Pages>, root: &str, key: Key) -> Result<Option<Foun
     }
 }
 
-/// The row at `key`, or else the nearest one in that direction.
+/// Returns the row at `key`, or else the nearest one in that direction.
 pub(super) fn seek(
     pages: &Rc<Pages>,
     hash: &str,
@@ -92,7 +93,7 @@ pub(super) fn seek(
 /// The tree that follows from an earlier one and some changes.
 #[derive(Default)]
 pub struct NewTree {
-    /// Nothing for a tree without rows.
+    /// This is `None` for a tree without rows.
     pub root: Option<String>,
     pub removed: Vec<String>,
     pub added: Vec<StoredPage>,
@@ -122,7 +123,7 @@ impl NewTree {
         Ok(tree)
     }
 
-    /// Gives the first key and the hash of each page that takes this one's place.
+    /// Returns the first key and the hash of each page that takes this one's place.
     fn rewrite(
         &mut self,
         pages: &Rc<Pages>,

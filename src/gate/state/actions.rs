@@ -1,4 +1,5 @@
-//! What all actions share in the state: the index that finds an equal one, and the events that they need.
+//! What all actions share in the state: the index that finds an equal one, and the events that they
+//! need.
 
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -9,7 +10,8 @@ use crate::error::Result;
 use crate::gate::rows::{Direction, Place, row_kinds};
 use crate::host::Millis;
 
-/// The first 128 bits of a hash of what makes two requests equal, their scope included. It is stored in hex.
+/// The first 128 bits of a hash of what makes two requests equal, their scope included. It is
+/// stored in hex.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fingerprint(pub(super) u128);
 
@@ -47,7 +49,8 @@ impl<'de> Deserialize<'de> for Fingerprint {
     }
 }
 
-/// An action that an equal request must find. The row's place is the fingerprint and the action's seq.
+/// An action that an equal request must find. The row's place is the fingerprint and the action's
+/// seq.
 #[derive(Clone, Serialize, Deserialize)]
 struct EqualAction(bool);
 

@@ -20,7 +20,7 @@ struct Hour {
     denied: u64,
 }
 
-/// In seconds since the epoch.
+/// How far the clock has got, in seconds since the epoch.
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct ClockRow {
     latest: u64,
@@ -51,7 +51,7 @@ impl State {
         Ok(())
     }
 
-    /// Oldest first.
+    /// Returns the counts of the last 24 hours, oldest first.
     pub fn last_day(&self, now: Millis) -> Result<Vec<HourlyCount>> {
         self.history.require()?;
         let counts = |number: Millis| {
@@ -95,7 +95,8 @@ impl State {
         Ok(())
     }
 
-    /// The furthest that the clock has got, if a call or a payment after `seq` took it there.
+    /// Returns the furthest that the clock has got, if a call or a payment after `seq` took it
+    /// there.
     pub fn latest_time_after(&self, seq: u64) -> Result<Option<Millis>> {
         let latest = self.rows.copy_or_default::<ClockRow>(Place::ONLY)?.latest;
         Ok(self
@@ -105,7 +106,8 @@ impl State {
             .map(|_| latest as Millis * 1000))
     }
 
-    /// Every call made between these times has a seq in the range, which may hold other calls too.
+    /// Returns a range that holds the seq of every call made between these times. It may hold other
+    /// calls too.
     pub fn seqs_between(
         &self,
         from: Option<Millis>,

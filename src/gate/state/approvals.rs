@@ -1,4 +1,5 @@
-//! Actions that people have been asked about, and their votes. The arguments stay in the event that asked.
+//! Actions that people have been asked about, and their votes. The arguments stay in the event that
+//! asked.
 
 mod counts;
 mod deadlines;
@@ -42,23 +43,24 @@ pub struct ApprovalRequest {
     pub requester: String,
     pub requested_at: Millis,
     pub expires_at: Millis,
-    /// Set if something other than its deadline made it expire.
+    /// The cause of its expiry, if that was not its deadline.
     pub cut_short_by: Option<ExpiryCause>,
-    /// It is approved once each of these has its votes.
+    /// The request is approved once each of these has its votes.
     pub quorums: Vec<Quorum>,
     pub votes: Vec<Vote>,
-    /// Stands for what it covers, until its session is closed.
+    /// Stands for the call or payment that the approval covers, until its session is closed.
     pub(super) fingerprint: Option<Fingerprint>,
     /// What equal payments share, if it is about a payment.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) payment_fingerprint: Option<Fingerprint>,
     forgets_input: bool,
-    /// The links themselves stay in the event, with the arguments.
+    /// Whether the call has symbolic links. They stay in the event, with the arguments.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_links: bool,
     /// The ids of the users whose refused vote is on the chain.
     pub refused_voters: Vec<String>,
-    /// The seq of the latest check or payment that came to use it. That payment may be another than the one that asked.
+    /// The seq of the latest check or payment that came to use it. That payment may be another than
+    /// the one that asked.
     pub call_seq: Option<u64>,
     pub withdrawal_seq: Option<u64>,
 }
@@ -111,7 +113,8 @@ impl ApprovalRow {
             .then(|| self.cut_short_by.unwrap_or(ExpiryCause::Deadline))
     }
 
-    /// Whether people have yet to settle it, as the events have it.
+    /// Whether people have yet to settle it. This goes by the events alone, and ignores the
+    /// deadline.
     pub fn is_pending(&self) -> bool {
         self.phase == Phase::Asked
     }
@@ -138,12 +141,13 @@ impl ApprovalRow {
         }
     }
 
-    /// Whether it asked for each of these. Votes that were gathered under other rules do not count.
+    /// Whether the request asked for each of these quorums. Votes that were gathered under other
+    /// rules do not count.
     pub fn covers(&self, needed: &[Quorum]) -> bool {
         needed.iter().all(|quorum| self.quorums.contains(quorum))
     }
 
-    /// Whether the caller asked for it, or reads everything.
+    /// Whether the caller asked for this approval, or may read everything.
     pub fn is_open_to(&self, caller: &Caller) -> bool {
         caller.may_read_all()
             || (caller.id == self.requester_id && caller.own_seqs().contains(&self.seq))
@@ -172,7 +176,7 @@ impl Covered<'_> {
         Place::named(&[self.run_id, self.agent, self.step_key, self.input.as_str()])
     }
 
-    /// The form in which a private row keeps it, once the arguments are gone.
+    /// Returns the form in which a private row keeps the hash, once the arguments are gone.
     fn digest(&self) -> String {
         let Place { group, item } = self.hash();
         format!("{group:x}.{item:x}")
@@ -187,7 +191,7 @@ fn subject_of(request: &ApprovalRequested) -> Result<(ApprovalSubject, &str)> {
     }
 }
 
-/// The same for two requests that one approval would cover.
+/// Returns a digest that is the same for two requests that one approval would cover.
 pub fn digest_of(request: &ApprovalRequested) -> Result<String> {
     let (subject, run_id) = subject_of(request)?;
     let ApprovalRequested {
@@ -230,8 +234,8 @@ impl State {
         seq.map(|seq| self.rows.require(Place::at(seq))).transpose()
     }
 
-    /// Whether an approval that was used can be open again. One that an equal call has asked for since, or that a
-    /// person has rejected since, stands in its way.
+    /// Whether an approval that was used can be opened again. It cannot once it has expired, or
+    /// while a later request for an equal call stands in its way, as an open or rejected one does.
     pub fn can_reopen(&self, approval: &ApprovalRow, now: Millis) -> Result<bool> {
         let Some(fingerprint) = approval.fingerprint else {
             return Ok(false);
@@ -391,7 +395,8 @@ impl State {
         self.change_approval(place_of(id), &|row| row.phase = Phase::Approved)
     }
 
-    /// For a call that was released and has run after all. Its approval is used, unless it has ended since.
+    /// Marks the approval as used again, for a call that was released and has run after all. An
+    /// approval that has ended since stays as it is.
     pub(super) fn use_approval_again(&self, approval_seq: u64, call_seq: u64) -> Result<()> {
         self.change_approval(Place::at(approval_seq), &|row| {
             if row.phase == Phase::Approved {
@@ -407,13 +412,14 @@ impl State {
         self.change_approval(place_of(id), &tell_of_end)
     }
 
-    /// No call of a closed session is checked again, so nothing that stems from its arguments is kept.
+    /// No call of a closed session is checked again, so nothing that stems from its arguments is
+    /// kept.
     pub(super) fn close_approval(&self, seq: u64, at: Millis) -> Result<()> {
         self.cut_approval_short(seq, at, ExpiryCause::SessionClosed)?;
         self.change_approval(Place::at(seq), &|row| row.fingerprint = None)
     }
 
-    /// An approval that has ended stays as it is.
+    /// Moves an open approval to this phase. One that has ended stays as it is.
     fn move_open_approval(&self, id: &str, phase: Phase) -> Result<()> {
         self.change_approval(place_of(id), &|row| {
             if row.phase.is_open() {
@@ -436,7 +442,8 @@ impl State {
         })
     }
 
-    /// Keeps the lists, the counts, the deadlines and the index of equal actions in step with the row.
+    /// Keeps the lists, the counts, the deadlines and the index of equal actions in step with the
+    /// row.
     fn change_approval(&self, place: Place, change: &dyn Fn(&mut ApprovalRow)) -> Result<()> {
         let before = self.rows.require::<ApprovalRow>(place)?;
         let mut row = ApprovalRow::clone(&before);

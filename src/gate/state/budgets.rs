@@ -41,7 +41,8 @@ impl State {
         self.total(account, window, 0, now)
     }
 
-    /// At most `limit` of them, in alphabetical order.
+    /// Returns at most `limit` of the providers that the agent has been charged for, in
+    /// alphabetical order.
     pub fn paid_providers(&self, agent: &str, limit: usize) -> Result<Vec<String>> {
         let group = Place::named(&[agent]);
         let mut providers = Vec::<String>::new();

@@ -35,23 +35,25 @@ pub struct Checked {
     pub id: Rc<str>,
     pub at: Millis,
     pub session_seq: u64,
-    /// Is `None` for a denied call, which may name a skill of any length.
+    /// This is `None` for a denied call, which may name a skill of any length.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub allowed_skill: Option<Rc<str>>,
-    /// Set for an allowed call in a shared session, where the keys of other agents must not record it.
+    /// The agent of an allowed call in a shared session, where the keys of other agents must not
+    /// record it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent_to_record: Option<Rc<str>>,
     /// The seq of the approval that its grant used.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval_seq: Option<u64>,
-    /// What a repeat must equal. A call that has neither a claim nor a `callRef` cannot be repeated.
+    /// What a repeat must equal. A call that has neither a claim nor a `callRef` cannot be
+    /// repeated.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fingerprint: Option<Fingerprint>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     has_call_ref: bool,
-    /// Grows with each pause, which ends the claim that held the grant.
+    /// This grows with each pause, which ends the claim that held the grant.
     round: u32,
-    /// A resumption replaces the charges with its own.
+    /// When the call was last resumed. A resumption replaces the charges with its own.
     #[serde(skip_serializing_if = "Option::is_none")]
     resumed_at: Option<Millis>,
     /// What a release gives back. It is emptied once the call has its outcome.
@@ -100,7 +102,8 @@ impl Call {
         }
     }
 
-    /// A caller that knows only its own name for an unfinished call finds it by the check's event.
+    /// Returns the check's seq while the call is unfinished and has a `callRef`. A caller that
+    /// knows only that name finds the call by the check's event.
     pub(super) fn needed_events(&self) -> Vec<u64> {
         let is_unfinished = matches!(self.phase, Phase::Granted | Phase::Paused | Phase::Resumed);
         if is_unfinished && self.has_call_ref {
@@ -110,7 +113,8 @@ impl Call {
         }
     }
 
-    /// The fingerprint by which a check with the same `callRef` finds it.
+    /// Returns the fingerprint by which a check with the same `callRef` finds this call while it is
+    /// paused.
     fn paused_as(&self) -> Option<Fingerprint> {
         self.fingerprint
             .filter(|_| self.phase == Phase::Paused && self.has_call_ref)
@@ -310,7 +314,8 @@ impl State {
     pub(super) fn resume_call(&self, header: &Header, resumed: &CheckAllowed) -> Result<()> {
         self.change_call(&resumed.check_id, |call| {
             call.phase = Phase::Resumed;
-            // The tool acts now. If it stayed charged to the day of its first check, many days' calls could act on one.
+            // The tool acts now. If it stayed charged to the day of its first check, many days'
+            // calls could act on one.
             self.refund_call(call)?;
             call.resumed_at = Some(header.at);
             let mut session: Session = self.rows.copy(Place::at(call.session_seq))?;
@@ -352,7 +357,7 @@ impl State {
         })
     }
 
-    /// Keeps the index of equal actions in step with the row.
+    /// Changes a call's row, and keeps the index of equal actions in step with it.
     fn change_call(
         &self,
         check_id: &str,

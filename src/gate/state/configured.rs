@@ -1,4 +1,5 @@
-//! The options that the latest start or reload has put on the chain. They bind every gate on the store.
+//! The options that the latest start or reload has put on the chain. They bind every gate on the
+//! store.
 
 mod applied;
 mod payments;
@@ -17,7 +18,7 @@ use crate::json::CanonicalJson;
 row_kinds! { PolicyApplied: AppliedPolicy, Owner: Owner }
 
 impl State {
-    /// The last `policy` option, whatever has been changed at run time since.
+    /// Returns the last `policy` option, without the changes made at run time since.
     pub fn configured_policy(&self) -> Result<Option<CanonicalJson>> {
         Ok(self
             .rows

@@ -1,5 +1,5 @@
-//! Allowed payments on their way to KeeperHub, and what came of them. Every gate on a store reads the
-//! same rows, so all of them judge a resend or an equal payment alike.
+//! Allowed payments on their way to KeeperHub, and what came of them. Every gate on a store reads
+//! the same rows, so all of them judge a resend or an equal payment alike.
 
 use std::rc::Rc;
 
@@ -20,7 +20,8 @@ use crate::keeperhub::{Stage, UnfinishedPayment};
 pub struct Execution {
     /// This is `None` once the payment is refused, settled, or executed and answered.
     unfinished: Option<UnfinishedPayment>,
-    /// Format 1 does not say who got the receipt, so there every key that asked for the payment does.
+    /// Format 1 does not say who got the receipt, so there every key that asked for the payment
+    /// does.
     #[serde(default)]
     pub(super) is_for_every_key: bool,
     /// What a refusal gives back.
@@ -174,7 +175,8 @@ impl State {
         })
     }
 
-    /// Keeps the rest of the row, and the budgets, in step with the phase. Only a refused payment is not charged.
+    /// Moves a sent payment to a phase, and keeps the rest of its row and the budgets in step. Only
+    /// a refused payment is not charged.
     fn move_payment(
         &self,
         header: &Header,

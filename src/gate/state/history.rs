@@ -1,7 +1,7 @@
 //! The history of calls: the lists and counts that people read, and no decision does.
 //!
-//! With a store each event is added as it is applied. A gate in memory adds none until somebody first
-//! asks. The journal then adds them from the chain, and from there on that gate too keeps up.
+//! With a store each event is added as it is applied. A gate in memory adds none until somebody
+//! first asks. The journal then adds them from the chain, and from there on that gate too keeps up.
 
 use std::cell::Cell;
 
@@ -21,13 +21,14 @@ const PASSING_OUTCOMES: [CallOutcome; 3] = [
     CallOutcome::Released,
 ];
 
-/// A call may begin a block in the lists of its session, its agent and its skill. Most calls share their blocks.
+/// An event may begin a block in the lists of its session, its agent and its skill, though most
+/// calls share their blocks.
 const ROWS_FOR_AN_EVENT: u64 = 3;
 
 /// The default is a history that keeps up with the state.
 #[derive(Default)]
 pub struct History {
-    /// The seq of the first event that it lacks, for as long as it is behind.
+    /// The seq of the first event that the history lacks, for as long as it is behind.
     pub lacks_from: Option<u64>,
     was_missed: Cell<bool>,
 }
@@ -52,7 +53,7 @@ impl History {
         ))
     }
 
-    /// A generous count of the rows that building it up to this event would add.
+    /// Returns a generous count of the rows that building the history up to this event would add.
     pub fn rows_to_allow_for(&self, last_seq: u64) -> u64 {
         self.lacks_from.map_or(0, |first| {
             (last_seq + 1).saturating_sub(first) * ROWS_FOR_AN_EVENT
@@ -66,8 +67,8 @@ impl History {
 }
 
 impl State {
-    /// Lists an event, whether or not it has been applied. If it may change a call's outcome, this returns
-    /// that call's seq, for `list_outcome`.
+    /// Lists an event, whether or not it has been applied. If it may change a call's outcome, this
+    /// returns that call's seq, for `list_outcome`.
     pub fn list_event(&self, header: &Header, event: &Event) -> Result<Option<u64>> {
         let Some(session_id) = event.session_id() else {
             return Ok(None);

@@ -20,18 +20,18 @@ pub enum List<'a> {
     SessionsWithAgent(&'a str),
     SessionsWithSkill(&'a str),
     SessionsWithDecision(CheckDecision),
-    /// By a digest of the user who opened them and their `externalRef`.
+    /// The open sessions, by a digest of the user who opened them and their `externalRef`.
     OpenSessionsWithRef(&'a str),
     EventsOfSession(u64),
     Calls,
-    /// Those in the sessions that this user opened.
+    /// The calls in the sessions that this user opened, or that are shared with them.
     CallsOfUser(&'a str),
     CallsOfAgent(&'a str),
     CallsOfSkill(&'a str),
     CallsWithOutcome(CallOutcome),
-    /// Those that a rule denied, held or observed.
+    /// The calls that this rule denied, held or observed.
     CallsOfRule(&'a str),
-    /// The allowed ones to which their caller gave this `callRef`.
+    /// The allowed calls to which their caller gave this `callRef`.
     CallsWithRef(&'a str),
     Approvals,
     ApprovalsOfUser(&'a str),
@@ -43,7 +43,7 @@ pub enum List<'a> {
     PaymentsOfUser(&'a str),
     PaymentsOfAgent(&'a str),
     PaymentsWithOutcome(PaymentOutcome),
-    /// By the request's hash. Those of its approvals are among them.
+    /// A payment's events, by the request's hash. Those of its approvals are among them.
     EventsOfPayment(&'a str),
 }
 
@@ -111,7 +111,7 @@ impl List<'_> {
         )
     }
 
-    /// The lists of those filters that are given.
+    /// Returns the ids of the lists that are `Some`, one for each filter that is given.
     pub fn ids(lists: &[Option<Self>]) -> Vec<ListId> {
         lists.iter().flatten().map(|list| list.id()).collect()
     }
@@ -141,7 +141,7 @@ impl<'de> Deserialize<'de> for SeqBits {
 pub enum Match {
     /// This seq is in all of them.
     At(u64),
-    /// There is none before this seq. A search goes on from there.
+    /// There is no match before this seq, so the search goes on from there.
     NotBefore(u64),
     NoMore,
 }
@@ -175,7 +175,8 @@ impl State {
         Ok(true)
     }
 
-    /// The block with this number, or else the list's nearest one in that direction, with its number.
+    /// Returns the block with this number, or else the list's nearest one in that direction, with
+    /// its number.
     fn seek_block(
         &self,
         list: ListId,
@@ -195,7 +196,8 @@ impl State {
         Ok(found.map(|(number, bits)| (number, *bits)))
     }
 
-    /// One bounded step of the search for the first seq, from `from` on, that is in all the lists.
+    /// Takes one bounded step of the search for the first seq, from `from` on, that is in all the
+    /// lists.
     pub fn find_in(&self, lists: &[ListId], from: u64, direction: Direction) -> Result<Match> {
         let block = from / BLOCK;
         let offset = from % BLOCK;
@@ -237,8 +239,8 @@ impl State {
         Ok(last.and_then(|(block, bits)| Some(block * BLOCK + u64::from(bits.0.checked_ilog2()?))))
     }
 
-    /// The cursor of a page, oldest first, that holds a list's last `count` seqs up to `last`. Nothing if
-    /// the list has no such seq.
+    /// Returns the cursor of a page, oldest first, that holds a list's last `count` seqs up to
+    /// `last`. Returns `None` if the list has no such seq.
     pub fn cursor_before(&self, list: List, last: u64, count: usize) -> Result<Option<u64>> {
         let lists = [list.id()];
         let mut from = last;
@@ -256,7 +258,7 @@ impl State {
         }
     }
 
-    /// The whole of a list, oldest first.
+    /// Returns the whole of a list, oldest first.
     pub fn all_in(&self, list: List) -> Result<Vec<u64>> {
         let lists = [list.id()];
         let mut seqs = Vec::new();

@@ -1,5 +1,5 @@
-//! What the events so far add up to. Only `apply` changes it, and a replay calls that in the same way
-//! as a new event does.
+//! What the events so far add up to. Only `apply` changes it, and a replay calls that in the same
+//! way as a new event does.
 
 pub mod actions;
 pub mod activity;
@@ -35,17 +35,19 @@ use crate::host::Millis;
 #[derive(Default)]
 pub struct State {
     pub rows: Rows,
-    /// As of the last operation that ended. The one under way does not see its own changes here.
+    /// The registry as of the last operation that ended. The one under way does not see its own
+    /// changes here.
     pub registry: Registry,
     pub history: History,
     is_registry_behind: Cell<bool>,
     has_urgent_news: Cell<bool>,
-    /// It may be too early, as the default is, and is never too late.
+    /// No key expires before this time. It may be too early, as the default is, but is never too
+    /// late.
     no_key_expires_before: Cell<Millis>,
     to_forget: RefCell<Vec<Forget>>,
 }
 
-/// What must go from the store, of the event with this seq.
+/// What must be removed from the store's row of the event with this seq.
 #[derive(Clone, Copy)]
 pub enum Forget {
     PrivateData(u64),
@@ -125,7 +127,8 @@ impl State {
             Event::OwnerChanged(owner) => self.note_owner(owner),
             Event::PolicyApplied(applied) => self.note_policy(applied),
             Event::PaymentPolicyLoaded(loaded) => self.note_payment_policy(loaded),
-            // These change no row, so the snapshot that a rollover names is also the state after it.
+            // These change no row, so the snapshot that a rollover names is also the state after
+            // it.
             Event::Genesis(Genesis {
                 previous: Some(_), ..
             })
@@ -157,7 +160,8 @@ impl State {
         }
     }
 
-    /// Whether a later decision or notification may read this event. A rollover keeps those, and no other.
+    /// Whether a later decision or notification may read this event. A rollover keeps those, and no
+    /// other.
     pub fn needs_event(&self, header: &Header, event: &Event, now: Millis) -> Result<bool> {
         if self.is_still_to_deliver(header, event, now)? {
             return Ok(true);
@@ -177,7 +181,7 @@ impl State {
         self.to_forget.borrow_mut().push(forget);
     }
 
-    /// How many rows wait to be forgotten. `keep_to_forget` goes back to such a count.
+    /// Returns how many rows wait to be forgotten. `keep_to_forget` goes back to such a count.
     pub fn count_to_forget(&self) -> usize {
         self.to_forget.borrow().len()
     }
@@ -201,8 +205,8 @@ impl State {
         self.is_registry_behind.set(true);
     }
 
-    /// Applies the changes that the rows hold and the registry lacks. After a failure it can be called
-    /// again, and goes on where it stopped.
+    /// Applies the changes that the rows hold and the registry lacks. After a failure it can be
+    /// called again, and goes on where it stopped.
     pub fn update_registry(&mut self) -> Result<()> {
         while self.is_registry_behind.get() {
             match self

@@ -9,22 +9,22 @@ use crate::gate::events::{DeliveryStep, DenialCode, Event, Header, NotificationT
 use crate::gate::rows::{Direction, Place, row_kinds};
 use crate::host::Millis;
 
-/// A notification that no receiver has taken for this long is not sent any more.
+/// A notification that no receiver has taken for this long is given up.
 pub const GIVE_UP_MS: Millis = 3 * DAY;
 
-/// Item `n` of a queue is the seq of its `n`th event, and item 0 is its length. A type has a queue only
-/// from its first subscription on, so a gate that tells nobody keeps no such rows.
+/// Item `n` of a queue is the seq of its `n`th event, and item 0 is its length. A type has a queue
+/// only from its first subscription on, so a gate that tells nobody keeps no such rows.
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct QueueItem(u64);
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Cursor {
     kind: Option<NotificationType>,
-    /// How many of the queue are delivered, given up, or older than the subscription.
+    /// How many of the queue's events are delivered, given up, or older than the subscription.
     pub done: u64,
     /// How far the last lease reached.
     pub claimed: u64,
-    /// Of the lease that has not been released, or 0.
+    /// The seq of the lease that has not been released, or 0 if there is none.
     pub claim_seq: u64,
     /// How many leases in a row have run out.
     pub lapses: u32,
@@ -40,7 +40,7 @@ fn in_queue(kind: NotificationType, item: u64) -> Place {
     }
 }
 
-/// All in one group, so that they can be listed.
+/// All cursors are in one group, so that they can be listed.
 fn cursor_place(subscription_id: &str) -> Place {
     Place::at(Place::named(&[subscription_id]).item)
 }
@@ -91,7 +91,7 @@ impl State {
         Ok(self.rows.copy_or_default::<QueueItem>(in_queue(kind, 0))?.0)
     }
 
-    /// The seq of the queue's event with this number, counted from 1.
+    /// Returns the seq of the queue's event with this number, counted from 1.
     pub fn queued_seq(&self, kind: NotificationType, number: u64) -> Result<u64> {
         Ok(self.rows.require::<QueueItem>(in_queue(kind, number))?.0)
     }
@@ -104,12 +104,14 @@ impl State {
             .cloned())
     }
 
-    /// Whether something has been queued, since the last time this was asked, that should go out at once.
+    /// Whether something has been queued, since the last time this was asked, that should go out at
+    /// once.
     pub fn take_urgent_news(&self) -> bool {
         self.has_urgent_news.take()
     }
 
-    /// Comes before the event is applied, since it asks what an approval's status was until then.
+    /// Call this before the event is applied, since it reads an approval's status from before the
+    /// event.
     pub(super) fn queue_notification(&self, header: &Header, event: &Event) -> Result<()> {
         let Some(kind) = type_of(event) else {
             return Ok(());

@@ -1,5 +1,5 @@
-//! Payments by their nonce, by the idempotency keys that they were asked for under, and by what makes two of
-//! them equal. Requests and receipts stay in their events.
+//! Payments by their nonce, by the idempotency keys that they were asked for under, and by what
+//! makes two of them equal. Requests and receipts stay in their events.
 
 mod approvals;
 
@@ -22,7 +22,8 @@ use crate::host::Millis;
 use crate::makerchecker::wire::{CheckDecision, PaymentOutcome};
 use crate::sbo3l::wire::{Decision, PaymentRequest};
 
-/// Its seq is that of the first event with its nonce. A payment that needs approval is decided again later.
+/// A payment's seq is that of the first event with its nonce. One that needs approval is decided
+/// again later.
 pub type PaymentRow = Action<Payment>;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -39,7 +40,7 @@ pub struct Payment {
     /// The latest approval that it asked for or took up.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval_id: Option<String>,
-    /// What approvers were shown that it buys, when it last asked them.
+    /// The purchase that approvers were shown when the payment last asked them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shown_purchase: Option<ShownPurchase>,
     /// What equal payments share. It is set if the gate sends the payment.
@@ -57,7 +58,7 @@ struct SpentNonce(u64);
 #[derive(Clone, Serialize, Deserialize)]
 pub struct PaymentKey {
     pub payment_seq: u64,
-    /// The event with the receipt that this key was answered with, if it has got one.
+    /// The seq of the event with the receipt that this key was answered with, if it has got one.
     pub answer_seq: Option<u64>,
 }
 
@@ -143,7 +144,7 @@ impl State {
         Ok((!is_freed).then_some(key))
     }
 
-    /// Returns those that are unfinished.
+    /// Returns the unfinished payments that have this fingerprint.
     pub fn equal_payments(&self, fingerprint: Fingerprint) -> Result<Vec<Rc<PaymentRow>>> {
         self.equal_actions(fingerprint)?
             .into_iter()
@@ -257,7 +258,8 @@ impl State {
         )?)
     }
 
-    /// Returns the payment as it is if this event allows nothing. It keeps what an earlier decision gave it.
+    /// Returns the payment as it is if this event allows nothing. It keeps what an earlier decision
+    /// gave it.
     fn spend_nonce(
         &self,
         header: &Header,
@@ -296,7 +298,7 @@ impl State {
         })
     }
 
-    /// Keeps the lists in step with the row.
+    /// Writes the payment's row, and keeps the lists in step with it.
     pub(super) fn put_payment(&self, payment: PaymentRow) -> Result<()> {
         let seq = payment.seq;
         if let Some(before) = self.rows.get::<PaymentRow>(Place::at(seq))? {

@@ -1,5 +1,5 @@
-//! What has been done at run time to users and their keys, and the freeze. `directory` lays these rows
-//! over the users that the latest config lists.
+//! What has been done at run time to users and their keys, and the freeze. `directory` lays these
+//! rows over the users that the latest config lists.
 
 use std::rc::Rc;
 
@@ -29,13 +29,13 @@ pub enum UserStanding {
 pub struct UserRow {
     pub email: String,
     pub standing: UserStanding,
-    /// These outrank the config's.
+    /// The rights that were changed at run time. They outrank the config's.
     pub rights: UserChanges,
     pub keys: Vec<KeyRow>,
-    /// Of the event that last created or removed the user, or 0. The email may have been another person's
-    /// before, so no earlier vote counts, and nor does a key from a config.
+    /// The seq of the event that last created or removed the user, or 0. The email may have been
+    /// another person's before, so no earlier vote counts, and nor does a key from a config.
     pub since_seq: u64,
-    /// Of the event that last revoked one of the user's keys.
+    /// The seq of the event that last revoked one of the user's keys.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_revoked_seq: Option<u64>,
 }
@@ -47,7 +47,8 @@ pub struct KeyRow {
 }
 
 impl KeyRow {
-    /// When it expires, unless it never does or the chain already says that it has.
+    /// Returns when the key expires, or `None` if it never does or the chain already says that it
+    /// has.
     pub fn deadline(&self) -> Option<Millis> {
         self.summary
             .expires_at
@@ -60,13 +61,15 @@ impl KeyRow {
 #[derive(Clone, Serialize, Deserialize)]
 struct UserSeq(u64);
 
-/// Kept by the key's hash. A revoked key has no owner and keeps its row, so no config can bring it back.
+/// A key's owner, kept by the key's hash. A revoked key has no owner and keeps its row, so no
+/// config can bring it back.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct KeyOwner {
     pub email: Option<String>,
 }
 
-/// The id of the last event that changed a user or a key. While it stays, a caller need not be looked up again.
+/// The id of the last event that changed a user or a key. While it stays the same, a caller need
+/// not be looked up again.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct UsersRevision(pub Rc<str>);
 
@@ -83,7 +86,7 @@ impl State {
             .transpose()
     }
 
-    /// Oldest first, removed ones included.
+    /// Returns the users' rows, oldest first and with removed users included.
     pub fn users(&self) -> Result<Vec<Rc<UserRow>>> {
         let mut users = Vec::new();
         let mut from = 0;
@@ -98,8 +101,8 @@ impl State {
         self.rows.get(Place::named(&[key_sha256]))
     }
 
-    /// The keys whose time has come, but whose end is not yet on the chain. Every operation asks, so the
-    /// users are read only once `no_key_expires_before` is reached.
+    /// Returns the keys that have expired, but whose expiry is not yet on the chain. Every
+    /// operation asks, so the users are read only once `no_key_expires_before` is reached.
     pub fn overdue_keys(&self, now: Millis) -> Result<Vec<KeyExpired>> {
         let mut overdue = Vec::new();
         if now < self.no_key_expires_before.get() {
@@ -125,7 +128,8 @@ impl State {
         Ok(overdue)
     }
 
-    /// Whether the user with this email was created after the event `seq`, and so had no part in it.
+    /// Whether the user with this email was created after the event `seq`, and so had no part in
+    /// it.
     pub fn is_user_newer_than(&self, email: &str, seq: u64) -> Result<bool> {
         let created_seq = match self.user(email)? {
             Some(user) if user.standing == UserStanding::Created => Some(user.since_seq),
@@ -185,9 +189,9 @@ impl State {
         user.since_seq = seq;
     }
 
-    /// Ends what was given at run time to an earlier user whom a config listed under this email. What
-    /// was taken away stays so, since it may be the same person. A user who was created or removed at run
-    /// time stays so too, whatever a config lists.
+    /// Ends what was given at run time to an earlier user whom a config listed under this email.
+    /// What was taken away stays so, since it may be the same person. A user who was created or
+    /// removed at run time stays so too, whatever a config lists.
     pub(super) fn end_listed_user(&self, successor: &GateIdentity) -> Result<()> {
         let Some(seq) = self.rows.get::<UserSeq>(place_of_email(&successor.email))? else {
             return Ok(());
@@ -205,7 +209,8 @@ impl State {
 
     pub(super) fn create_user(&self, header: &Header, created: &UserChanged) -> Result<()> {
         self.change_user(header, &created.email, &|user| {
-            // A config may have listed this email once. What that user had must not pass to this one.
+            // A config may have listed this email once. What that user had must not pass to this
+            // one.
             self.end_user(user, header.seq);
             user.standing = UserStanding::Created;
             user.rights = created.rights.clone();

@@ -1,4 +1,5 @@
-//! Skills, roles, agents, grants and constraints. Every check reads them, so they are held in memory.
+//! Skills, roles, agents, grants and constraints. Every check reads them, so they are held in
+//! memory.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -23,7 +24,7 @@ pub struct SkillRow {
 pub struct RoleRow {
     pub info: Role,
     pub limits: Rc<RoleLimits>,
-    /// By skill reference: the id of the unrevoked grant, if there is one.
+    /// The id of each skill's unrevoked grant, if it has one, by the skill's reference.
     pub(super) held: BTreeMap<String, Option<String>>,
     pub grant_ids: Vec<String>,
     pub constraint_ids: Vec<String>,
@@ -31,9 +32,9 @@ pub struct RoleRow {
 
 pub struct AgentRow {
     pub info: Agent,
-    /// Retired by a policy that left it out, not by a person.
+    /// Whether a policy that left the agent out retired it, and not a person.
     pub pruned: bool,
-    /// Each role that it has had, with the `seq` from which.
+    /// Each role that the agent has had, with the seq from which it had it.
     pub(super) roles: Vec<(u64, String)>,
 }
 
@@ -46,22 +47,22 @@ pub struct GrantRow {
 
 #[derive(Default)]
 pub struct Registry {
-    /// By reference.
+    /// The skills, by reference.
     pub skills: BTreeMap<String, SkillRow>,
-    /// By name.
+    /// The agents, by name.
     pub agents: IndexMap<String, AgentRow>,
-    /// These three by id.
+    /// Roles, grants and constraints are kept by id.
     pub roles: BTreeMap<String, RoleRow>,
     pub grants: IndexMap<String, GrantRow>,
     pub constraints: IndexMap<String, SodConstraint>,
-    /// By name.
+    /// Each role's id, by its name.
     pub role_ids: BTreeMap<String, String>,
     /// A skill's reference or an agent's name, by id.
     pub(super) names: BTreeMap<String, String>,
     pub rulebook: Rc<Rulebook>,
-    /// The key under which the rules' totals are named. Empty until a rule has a total.
+    /// The key under which the rules' totals are named. It is empty until a rule has a total.
     pub totals_secret: String,
-    /// Of the last event that changed it.
+    /// The seq of the last event that changed the registry.
     pub last_seq: u64,
     /// When the chain began.
     pub began_at: Millis,
@@ -74,7 +75,7 @@ impl RoleRow {
         self.held.get(skill_ref)?.as_deref()
     }
 
-    /// Each granted skill's reference, with the grant's id.
+    /// Returns each granted skill's reference, with the grant's id.
     pub fn active_grants(&self) -> impl Iterator<Item = (&str, &str)> {
         self.held
             .iter()
@@ -102,8 +103,9 @@ impl SodConstraint {
 }
 
 impl Registry {
-    /// The strictest `keep` that the skill has had since the event `since`, so that a change never
-    /// exposes a call that is under way. A version that does not exist gets the strictest of any version.
+    /// Returns the strictest `keep` that the skill has had since the event `since`, so that a
+    /// change never exposes a call that is under way. A version that does not exist gets the
+    /// strictest of any version.
     pub fn keep_of(&self, skill_ref: &str, since: u64) -> Keep {
         let Some(skill) = self.skills.get(skill_ref) else {
             let name = skill_ref.split_inclusive('@').next().unwrap_or("");
@@ -161,7 +163,7 @@ impl Registry {
             .get(skill_ref)
     }
 
-    /// Revoked ones too.
+    /// Returns the role's constraints, including revoked ones.
     pub fn constraints_of<'a>(
         &'a self,
         role: &'a RoleRow,
@@ -171,7 +173,7 @@ impl Registry {
             .filter_map(|id| self.constraints.get(id))
     }
 
-    /// Revoked ones too.
+    /// Returns the role's grants with their skills, including revoked ones.
     pub fn grants_of<'a>(
         &'a self,
         role: &'a RoleRow,

@@ -1,4 +1,5 @@
-//! The totals of rules. A row is named by a keyed hash, since a `per` value is often a person's address.
+//! The totals of rules. A row is named by a keyed hash, since a `per` value is often a person's
+//! address.
 
 use super::State;
 use super::totals::Account;
@@ -23,7 +24,8 @@ fn place_of_total(total: &str) -> Result<Place> {
 
 impl State {
     fn name_total(&self, rule: &Rule, over: &RuleTotal, per: &str) -> String {
-        // The id has no quote, and the others are made of JSON values, so the parts cannot run together.
+        // The id has no quote, and the others are made of JSON values, so the parts cannot run
+        // together.
         let hash = hmac_sha256(
             self.registry.totals_secret.as_bytes(),
             &[&rule.id, &over.definition(), per],
@@ -31,7 +33,7 @@ impl State {
         hex(hash.get(..size_of::<u128>()).unwrap_or(&hash))
     }
 
-    /// The charge as an allow's event holds it, and how much of its total is used already.
+    /// Returns the charge as an allow's event holds it, and how much of its total is used already.
     pub fn weigh_charge(
         &self,
         rule: &Rule,
@@ -42,8 +44,8 @@ impl State {
     ) -> Result<(RuleCharge, Decimal)> {
         let total = self.name_total(rule, over, &charge.per);
         let mut used = self.rule_total(&total, over.window, session_seq, now)?;
-        // Stored events may have charged the spelling that this call sends. Rows are named by a hash and cannot
-        // be merged, so that one is counted too.
+        // Stored events may have charged the spelling that this call sends. Rows are named by a
+        // hash and cannot be merged, so that one is counted too.
         if let Some(per) = &charge.per_as_sent {
             let as_sent = self.name_total(rule, over, per);
             used = used.plus(&self.rule_total(&as_sent, over.window, session_seq, now)?);
@@ -58,7 +60,7 @@ impl State {
         ))
     }
 
-    /// How much is used of the total that a charge names.
+    /// Returns how much is used of the total that a charge names.
     pub fn rule_total(
         &self,
         total: &str,
@@ -135,8 +137,9 @@ impl State {
         Ok(())
     }
 
-    /// A charge that lies ahead of the clock counts too, so setting the clock back frees nothing. One that
-    /// lies far ahead does not: it was that clock which was wrong, unless this one is before the chain began.
+    /// Returns the span of time whose charges count. A charge that lies ahead of the clock counts
+    /// too, so setting the clock back frees nothing. One that lies far ahead is taken to come from
+    /// a wrong clock and does not count, unless `now` is before the chain began.
     fn rolling_span(&self, length: Millis, now: Millis) -> TimeSpan {
         let furthest = if now < self.registry.began_at {
             Millis::MAX

@@ -29,7 +29,7 @@ struct EffectCounts(Vec<u64>);
 /// One total of a rule, as of its latest charge.
 #[derive(Serialize, Deserialize)]
 pub struct RankedTotal {
-    /// As `RuleCharge` names it.
+    /// The total's name, as in `RuleCharge`.
     pub total: String,
     used: f64,
     at: Millis,
@@ -37,7 +37,8 @@ pub struct RankedTotal {
     pub session_seq: u64,
 }
 
-/// Fullest first. A rule may have a total for every customer, so only the head of the order is kept.
+/// A rule's totals, fullest first. A rule may have a total for every customer, so only the fullest
+/// are kept.
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Ranking(Vec<Rc<RankedTotal>>);
 
@@ -83,7 +84,8 @@ impl State {
         Ok(())
     }
 
-    /// Those that were charged in the window that holds `now`.
+    /// Returns the rule's fullest totals among those that were charged in the window that holds
+    /// `now`.
     pub fn fullest_totals(
         &self,
         rule: &Rule,
@@ -105,7 +107,7 @@ impl State {
         Ok(ranking)
     }
 
-    /// For a charge that has been added to its total.
+    /// Updates the rule's ranking. Call it after the charge has been added to its total.
     pub(super) fn rank_total(
         &self,
         check: &Header,
@@ -142,7 +144,7 @@ impl State {
         Ok(())
     }
 
-    /// A closed session's own totals bound no further call.
+    /// Takes a closed session's own totals out of the rankings, since they limit no further call.
     pub(super) fn unrank_session(&self, session_seq: u64) -> Result<()> {
         for rule in self.registry.rulebook.rules() {
             let by_session = |over: &&RuleTotal| over.window == Window::Fixed(QuotaWindow::Session);

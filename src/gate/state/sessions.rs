@@ -17,7 +17,7 @@ use crate::gate::users::{Caller, user_id};
 use crate::host::Millis;
 use crate::ids::seq_of_event_id;
 
-/// Who asks for a session. Neither is ever given the other's.
+/// Who asks for a session. Neither is ever given a session that the other opened.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Opener {
     Caller,
@@ -28,7 +28,7 @@ pub enum Opener {
 /// Every check copies this row, so what rarely changes is shared between the copies.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Session {
-    /// Of the event that opened it.
+    /// The seq of the event that opened the session.
     pub seq: u64,
     pub id: Rc<str>,
     pub owner_id: Rc<str>,
@@ -52,22 +52,22 @@ pub struct Session {
     #[serde(default)]
     pub ran: Rc<Vec<String>>,
     pub allowed: u64,
-    /// Calls that wait for approval are not counted.
+    /// How many calls were denied. Calls that wait for approval are not counted.
     pub denied: u64,
 }
 
-/// The allowed checks of one skill in one session.
+/// The number of allowed checks of one skill in one session.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Invocations(pub u64);
 
 row_kinds! { Session: Session, Invocations: Invocations }
 
-/// The place of the row that the event with this id made. An id ends in its event's seq.
+/// Returns the place of the row that the event with this id made. An id ends in its event's seq.
 pub fn place_of(id: &str) -> Place {
     Place::at(seq_of_event_id(id).unwrap_or(0))
 }
 
-/// Adds a name to a sorted set, and says whether it is new.
+/// Adds a name to a sorted set, and returns whether it is new.
 pub(super) fn insert_sorted(set: &mut Rc<Vec<String>>, name: &str) -> bool {
     let missing_at = set
         .binary_search_by(|member| member.as_str().cmp(name))
@@ -82,7 +82,8 @@ fn ref_digest(owner_id: &str, external_ref: &str) -> String {
 }
 
 impl Session {
-    /// What a session of this user's is like before its first call. No event has the seq 0.
+    /// Returns a session of this user's as it is before its first call. Its seq is 0, which no
+    /// event has.
     pub fn unopened(email: &str) -> Self {
         Self {
             opened_by: email.into(),
@@ -95,7 +96,7 @@ impl Session {
             && caller.visible_seqs().contains(&self.seq)
     }
 
-    /// The ids of its owner and of those it is shared with.
+    /// Returns the ids of the session's owner and of the users it is shared with.
     pub(super) fn members(&self) -> impl Iterator<Item = &str> {
         [&*self.owner_id]
             .into_iter()
@@ -118,8 +119,9 @@ impl State {
             .filter(|session| &*session.id == id))
     }
 
-    /// The caller's newest open session with this ref. None that is older than the caller, or than a user
-    /// with whom it is to be shared: that one was for whoever had their email before.
+    /// Returns the caller's newest open session with this ref. Returns `None` if that is older than
+    /// the caller, or than a user with whom it is to be shared, since it was then for whoever had
+    /// their email before.
     pub fn session_to_reuse(
         &self,
         caller: &Caller,

@@ -12,11 +12,13 @@ use crate::host::Millis;
 use crate::json::Value;
 use crate::policy::limits::{Quota, QuotaWindow};
 
-/// A clock that reads earlier than the chain's first event is wrong. If it is further back than this
-/// from a total, it is rather the clock of that time that was wrong.
+/// A clock that reads earlier than the chain's first event is wrong, so it takes the total of a
+/// later window up to this far ahead. A total beyond that is taken to come from a wrong clock
+/// itself.
 const LONGEST_SETBACK: Millis = 62 * DAY;
 
-/// A quota is added up for every window, since its total follows the agent into a role whose window differs.
+/// A quota is added up for every window, since its total follows the agent into a role whose window
+/// differs.
 pub(super) const QUOTA_WINDOWS: [QuotaWindow; 5] = [
     QuotaWindow::Session,
     QuotaWindow::Day,
@@ -48,7 +50,8 @@ impl Account {
         Self(Place::named(&["budget", agent, provider]))
     }
 
-    /// The item is the kind of window in its first byte, then the window's start or the session's seq.
+    /// The item is the kind of window in its first byte, then the window's start or the session's
+    /// seq.
     fn place(self, window: QuotaWindow, session_seq: u64, at: Millis) -> Place {
         let (kind, start): (u64, Millis) = match window {
             QuotaWindow::Session => (1, session_seq as Millis),
@@ -68,7 +71,7 @@ pub fn contribution(quota: &Quota, input: Value) -> Option<f64> {
         .map_or(Some(1.0), |field| input.get(field).as_f64())
 }
 
-/// A time in the calendar window that follows the one which holds `at`.
+/// Returns a time in the calendar window that follows the one which holds `at`.
 fn in_next_window(window: QuotaWindow, at: Millis) -> Option<Millis> {
     match window {
         QuotaWindow::Day => Some(at + DAY),
@@ -79,8 +82,9 @@ fn in_next_window(window: QuotaWindow, at: Millis) -> Option<Millis> {
 }
 
 impl State {
-    /// A window that has no total yet is fresh, unless the clock was evidently set back into it. It
-    /// then starts from the total of the window that the clock came from.
+    /// Returns the account's total for the window that holds `now`. A window that has no total yet
+    /// is fresh, unless the clock was evidently set back into it. It then starts from the total of
+    /// the window that the clock came from.
     pub fn total(
         &self,
         account: Account,
@@ -116,7 +120,8 @@ impl State {
             .put(account.place(window, session_seq, at), Total(total));
     }
 
-    /// For showing a `session` window where no session is given.
+    /// Returns the seq of the session that last added to the account, for showing a `session`
+    /// window where no session is given.
     pub fn latest_session(&self, account: Account) -> Result<u64> {
         Ok(self.rows.copy_or_default::<LatestSession>(account.0)?.0)
     }

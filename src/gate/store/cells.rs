@@ -1,11 +1,11 @@
-//! Reading what a database answers: the columns of its rows, one after another, as text.
+//! Reads a database's answers, which are the columns of its rows, one after another, as text.
 
 use super::{EventRow, FORMAT, Position, StoredPage};
 use crate::error::{Error, ErrorCode, Result, excerpt};
 
 pub(super) type Cells = std::vec::IntoIter<String>;
 
-/// From `last_seq, last_seal, head`.
+/// Reads the columns `last_seq, last_seal, head`.
 pub(super) fn position(cells: &mut Cells) -> Position {
     let mut next = || cells.next().unwrap_or_default();
     Position {
@@ -15,7 +15,7 @@ pub(super) fn position(cells: &mut Cells) -> Position {
     }
 }
 
-/// From `seq, session_id, event, private, seal`.
+/// Reads rows of the columns `seq, session_id, event, private, seal`.
 pub(super) fn event_rows(mut cells: Cells) -> Vec<EventRow> {
     let next_row = || {
         Some(EventRow {
@@ -29,7 +29,7 @@ pub(super) fn event_rows(mut cells: Cells) -> Vec<EventRow> {
     std::iter::from_fn(next_row).collect()
 }
 
-/// From `hash, page`.
+/// Reads rows of the columns `hash, page`.
 pub(super) fn pages(mut cells: Cells) -> Vec<StoredPage> {
     std::iter::from_fn(|| {
         Some(StoredPage {
@@ -47,7 +47,8 @@ pub fn later_format(found: &str) -> Error {
     Error::new(ErrorCode::StoreVersion, message)
 }
 
-/// A new store has no format yet.
+/// Refuses a format that this release cannot read. `None` passes, since a new store has no format
+/// yet.
 pub(super) fn require_known_format(format: Option<&str>) -> Result<()> {
     let is_known = |format: &&str| {
         format

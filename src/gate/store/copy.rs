@@ -1,4 +1,4 @@
-//! Moving a chain from SQLite to PostgreSQL. At no moment can both decide: the source is retired
+//! Moves a chain from SQLite to PostgreSQL. At no moment can both decide: the source is retired
 //! before the copy is committed, and the copy is one transaction.
 
 use super::{Batch, Checkpoint, EventRow, Pace, PostgresStore, SnapshotStep, SqlStore, Store};
@@ -8,9 +8,9 @@ fn refused(message: &str) -> Error {
     Error::new(ErrorCode::StoreFailed, message)
 }
 
-/// Copies the events, the snapshot and the signed head. The first gate to open the copy builds its state from them,
-/// which checks every one. `destination` names the target, so that a copy that was interrupted can be
-/// repeated to that one and no other.
+/// Copies the events, the snapshot and the signed head. The first gate to open the copy builds its
+/// state from them, which checks every one. `destination` names the target, so that a copy that was
+/// interrupted can be repeated to that one and no other.
 pub async fn move_chain(
     source: &SqlStore,
     target: &PostgresStore,

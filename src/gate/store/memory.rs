@@ -7,13 +7,14 @@ use super::{EventRow, Overwrite};
 /// Growing wasm memory is slow, so it is asked for in large pieces.
 const LARGEST_CHUNK: usize = 8 << 20;
 
-/// Makes room in one step for the rows that the next events will add. The allocator keeps what is freed,
-/// and left to itself would grow by 64 KiB at a time, each of which may set off the engine's collector.
+/// Makes room in one step for the rows that the next events will add. The allocator keeps what is
+/// freed, and left to itself would grow by 64 KiB at a time, each of which may set off the engine's
+/// collector.
 pub fn grow_heap(bytes: usize) {
     drop(std::hint::black_box(Vec::<u8>::with_capacity(bytes)));
 }
 
-/// The default is that of an event that was dropped.
+/// Where an event lies in the chunks. The default stands for an event that was dropped.
 #[derive(Default)]
 struct EventLocation {
     chunk: usize,
@@ -32,7 +33,7 @@ struct Chunk {
 #[derive(Default)]
 pub struct MemoryChain {
     chunks: Vec<Chunk>,
-    /// By seq, from 1.
+    /// Each event's location, by seq. The first is that of seq 1.
     places: Vec<EventLocation>,
     bytes: usize,
 }
@@ -72,7 +73,7 @@ impl MemoryChain {
         self.bytes += size;
     }
 
-    /// Keeps the event again, at the end and with the new private row.
+    /// Stores the event again with its new private row, at the end of the last chunk.
     pub fn overwrite(&mut self, Overwrite { seq, private, .. }: Overwrite) {
         let Some(row) = self.row(seq) else { return };
         self.remove(seq);
@@ -83,7 +84,8 @@ impl MemoryChain {
         self.places.swap_remove(seq as usize - 1);
     }
 
-    /// Blanks the event's private row where it lies. A chunk is freed with its last event.
+    /// Drops the event, and blanks its private row where it lies. A chunk is freed with its last
+    /// event.
     pub fn remove(&mut self, seq: u64) {
         let place = self
             .places

@@ -22,7 +22,7 @@ use crate::host::LocalFuture;
 /// The format that this release writes. It migrates every earlier one.
 pub const FORMAT: u32 = 3;
 
-/// A synchronous store gives futures that are ready at once.
+/// A synchronous store returns futures that are ready at once.
 pub type StoreFuture<T> = LocalFuture<'static, Result<T>>;
 
 /// An empty string stands for a part that the event does not have.
@@ -38,7 +38,8 @@ pub struct EventRow {
 }
 
 impl EventRow {
-    /// How many rows to ask for next, so that they take about a megabyte if they are like these.
+    /// Returns how many rows to ask for next, so that they take about a megabyte if they are like
+    /// these.
     pub fn count_after(rows: &[Self]) -> usize {
         let largest = rows
             .iter()
@@ -53,7 +54,7 @@ impl EventRow {
 pub struct Position {
     pub last_seq: u64,
     pub last_seal: String,
-    /// Empty until the first commit.
+    /// The signed head. It is empty until the first commit.
     pub head: String,
 }
 
@@ -61,7 +62,7 @@ pub struct Position {
 #[derive(Default)]
 pub struct StoreNews {
     pub position: Position,
-    /// In order and without gaps. Any others that are needed must be asked for.
+    /// These are in order and without gaps. Any others that are needed must be asked for.
     pub events: Vec<EventRow>,
 }
 
@@ -80,7 +81,8 @@ pub struct Checkpoint {
     pub snapshot: Option<SnapshotStep>,
 }
 
-/// The snapshot is a copy of the pages as of the last rollover, from which the state can be rebuilt.
+/// The snapshot is a copy of the pages as of the last rollover, from which the state can be
+/// rebuilt.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum SnapshotStep {
     /// Once the checkpoint's pages are written, they replace the snapshot.
@@ -109,7 +111,7 @@ pub struct Batch {
 }
 
 impl Batch {
-    /// About how much text it writes.
+    /// Estimates how much text the batch writes.
     fn bytes(&self) -> usize {
         let events = self
             .events
@@ -135,7 +137,8 @@ pub enum Scrub {
 /// Whether long work and waits may hold the thread.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Pace {
-    /// For synchronous calls such as `createGate`, which only a synchronous store can serve.
+    /// The thread is held. This is for synchronous calls such as `createGate`, which only a
+    /// synchronous store can serve.
     Blocking,
     /// Other work is served meanwhile.
     Yielding,
@@ -146,34 +149,37 @@ pub trait Store {
     fn is_remote(&self) -> bool {
         false
     }
-    /// Whether other gates have been writing lately, so that it pays to follow them before taking the lock.
+    /// Whether other gates have been writing lately, so that it pays to follow them before taking
+    /// the lock.
     fn has_peers(&self) -> bool {
         false
     }
-    /// How long `lock` waits before it gives false.
+    /// How long `lock` waits before it returns `false`.
     fn lock_attempt_ms(&self) -> u32 {
         0
     }
 
-    /// Begins a transaction that keeps other writers out. Gives false if one of them has the lock and
-    /// waiting for it would block the thread.
+    /// Begins a transaction that keeps other writers out. Returns `false` if one of them has the
+    /// lock and waiting for it would block the thread.
     fn lock(&self, pace: Pace) -> StoreFuture<bool>;
     /// Ends the transaction without writing.
     fn unlock(&self) -> StoreFuture<()>;
-    /// Ends the transaction by making or upgrading the tables. Gives whether the store holds any page.
+    /// Ends the transaction by making or upgrading the tables. Returns whether the store holds any
+    /// page.
     fn prepare(&self) -> StoreFuture<bool>;
-    /// Ends the transaction, keeping all of the batch or none of it. Even an empty batch must write,
-    /// since it is how the gate learns that the store works.
+    /// Ends the transaction, keeping all of the batch or none of it. Even an empty batch must
+    /// write, since it is how the gate learns that the store works.
     fn commit(&self, batch: Batch) -> StoreFuture<()>;
 
-    /// Removes, as far as the store can, what its files still hold of rows that any gate has overwritten or
-    /// dropped. It never waits, and must not be called in a transaction.
+    /// Removes, as far as the store can, what its files still hold of rows that any gate has
+    /// overwritten or dropped. It never waits, and must not be called in a transaction.
     fn scrub(&self) -> Result<Scrub> {
         Ok(Scrub::Done)
     }
 
     fn position(&self) -> StoreFuture<Position>;
-    /// Where asking costs a round trip, this also brings the events that the gate is likely to lack.
+    /// Returns the store's position. Where asking costs a round trip, this also brings the events
+    /// that the gate is likely to lack.
     fn news(&self) -> StoreFuture<StoreNews> {
         let position = self.position();
         Box::pin(async move {
@@ -183,14 +189,15 @@ pub trait Store {
             })
         })
     }
-    /// Those of these events that exist, in the order asked for.
+    /// Returns those of these events that exist, in the order asked for.
     fn events(&self, seqs: &[u64]) -> StoreFuture<Vec<EventRow>>;
-    /// The events from `first` on: usually those up to `wanted`. Where asking costs a round trip, it is
-    /// as many up to `last` as fit in one answer.
+    /// Returns the events from `first` on, usually up to `wanted`. Where asking costs a round trip,
+    /// it returns as many up to `last` as fit in one answer.
     fn run_of_events(&self, first: u64, wanted: u64, _last: u64) -> StoreFuture<Vec<EventRow>> {
         self.events(&(first..=wanted).collect::<Vec<_>>())
     }
-    /// The next `count` events that exist after this seq. A rollover leaves gaps between them.
+    /// Returns the next `count` events that exist after this seq. A rollover leaves gaps between
+    /// them.
     fn events_after(&self, seq: u64, count: usize) -> StoreFuture<Vec<EventRow>>;
     fn page(&self, hash: &str) -> StoreFuture<Option<String>>;
     fn snapshot_page(&self, hash: &str) -> StoreFuture<Option<String>>;

@@ -1,12 +1,13 @@
-//! A Durable Object takes no row of over 2 MB. There a long text is kept in parts, and its cell says so.
+//! A Durable Object takes no row of over 2 MB. There a long text is kept in parts, and its cell
+//! says so.
 
 use super::sql::Sql;
 use super::{Batch, EventRow};
 use crate::error::Result;
 
-/// An event's row has two such texts, and a few short ones.
+/// An event's row has two texts of up to this size and a few short ones, so it stays under 2 MB.
 const PART_BYTES: usize = 900_000;
-/// No event, private row or page has this text.
+/// Marks a cell whose text is kept in parts. No event, private row or page has this text.
 const IN_PARTS: &str = "in parts";
 
 pub(super) const TABLE: &str = "CREATE TABLE IF NOT EXISTS governed_parts (kind TEXT, owner TEXT, \
@@ -21,7 +22,7 @@ const REMOVE_UNUSED_PAGES: &str = "DELETE FROM governed_parts WHERE kind = 'page
     AND NOT EXISTS (SELECT 1 FROM governed_pages WHERE hash = owner) \
     AND NOT EXISTS (SELECT 1 FROM governed_snapshot WHERE hash = owner)";
 
-/// Cuts between characters.
+/// Cuts a text into parts of at most `PART_BYTES`, never inside a character.
 fn cut(mut text: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         let part;
@@ -42,7 +43,8 @@ fn split(sql: &dyn Sql, kind: &str, owner: &dyn ToString, cell: &mut String) -> 
     Ok(())
 }
 
-/// Whoever reads the text checks it against its hash, which shows a part that is changed or missing.
+/// Whoever reads the text checks it against its hash, which shows a part that is changed or
+/// missing.
 fn join(sql: &dyn Sql, kind: &str, owner: &dyn ToString, cell: &mut String) -> Result<()> {
     if cell == IN_PARTS {
         *cell = sql.query(READ, &[kind, &owner.to_string()])?.concat();
@@ -50,7 +52,8 @@ fn join(sql: &dyn Sql, kind: &str, owner: &dyn ToString, cell: &mut String) -> R
     Ok(())
 }
 
-/// Moves the batch's long texts into parts, has `write` write what is left, and deletes the parts that it ends.
+/// Moves the batch's long texts into parts, calls `write` with what is left, and deletes the parts
+/// that the batch leaves unused.
 pub(super) fn write(
     sql: &dyn Sql,
     batch: &mut Batch,

@@ -3,8 +3,8 @@
 //! Nothing here outlives a transaction, neither a setting nor a lock nor a prepared statement, so a
 //! pooler may give each transaction another connection.
 //!
-//! Rows are looked up key by key, in subqueries that the planner cannot turn into a join. Otherwise it
-//! reads all the rows of a tenant that its statistics take for a small one.
+//! Rows are looked up key by key, in subqueries that the planner cannot turn into a join. Otherwise
+//! it reads all the rows of a tenant that its statistics take for a small one.
 
 use std::cell::{Cell, RefCell};
 use std::future::ready;
@@ -23,16 +23,17 @@ const SCHEMA_BYTES: usize = 63;
 /// The `lock_timeout` in `BEGIN`. It is short, so that reads are served between the attempts.
 const LOCK_ATTEMPT_MS: u32 = 250;
 
-/// Each statement after the lock must see the last holder's commit, hence the isolation level. The lock is
-/// an advisory one, since those are granted in the order of asking, and need no table to exist. A
-/// server that would answer before the commit is on disk is told to wait.
+/// Each statement after the lock must see the last holder's commit, hence the isolation level. The
+/// lock is an advisory one, since those are granted in the order of asking, and need no table to
+/// exist. A server that would answer before the commit is on disk is told to wait.
 const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; \
     SET LOCAL idle_in_transaction_session_timeout = '4s'; SET LOCAL statement_timeout = '9s'; \
     SET LOCAL lock_timeout = 250; \
     SELECT pg_advisory_xact_lock(LOCK_KEY), CASE current_setting('synchronous_commit') \
     WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END; SET LOCAL lock_timeout = 0";
 const CELLS_OF_BEGIN: usize = 2;
-/// A holder that stopped in the middle of sending or receiving is not idle, so no timeout ends it.
+/// Ends a lock holder that has stalled in the middle of sending or receiving. It is not idle, so no
+/// timeout would end it.
 const END_STALLED_HOLDER: &str = "SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid) \
     WHERE locktype = 'advisory' AND granted AND (classid, objid, objsubid) = (LOCK_KEY, 2) \
     AND datname = current_database() AND usename = session_user \
@@ -59,7 +60,7 @@ const POSITION: &str = "SELECT seq, seal, (SELECT value FROM governed_meta WHERE
 const EVENTS: &str = "SELECT seq, session_id, event, private, seal \
     FROM unnest($1::bigint[]) WITH ORDINALITY AS asked (wanted, place), \
     LATERAL (SELECT * FROM governed_events WHERE tenant = TENANT AND seq = wanted LIMIT 1) AS found ORDER BY place";
-/// It stops after the event that passes half a megabyte in all.
+/// The query stops after the event that takes the answer past half a megabyte.
 const RUN_OF_EVENTS: &str = "SELECT seq, session_id, event, private, seal FROM (SELECT *, \
     sum(octet_length(event) + octet_length(private)) \
     OVER (ORDER BY seq ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS earlier \
@@ -67,10 +68,12 @@ const RUN_OF_EVENTS: &str = "SELECT seq, session_id, event, private, seal FROM (
     WHERE coalesce(earlier, 0) < 524288 ORDER BY seq";
 const EVENTS_AFTER: &str = "SELECT seq, session_id, event, private, seal FROM governed_events WHERE tenant = TENANT AND seq >";
 const MOST_EVENTS_IN_A_RUN: u64 = 512;
-/// A commit looks twice, before the lock and under it. A gate is taken to be alone once neither finds anything.
+/// A commit looks twice, before the lock and under it. A gate is taken to be alone once neither
+/// finds anything.
 const LOOKS_FOR_PEERS: u8 = 2;
-/// A gate that goes on from another's checkpoint needs many of its pages, and would ask for them one by
-/// one. So `recent_pages` lists them, the root first, and asking for that root brings the rest along.
+/// A gate that goes on from another's checkpoint needs many of its pages, and would ask for them
+/// one by one. So `recent_pages` lists them, the root first, and asking for that root brings the
+/// rest along.
 const PAGES: &str = "SELECT wanted, (SELECT page FROM governed_pages WHERE tenant = TENANT AND hash = wanted) \
     FROM unnest(coalesce((SELECT string_to_array(value, ' ') FROM governed_meta \
     WHERE tenant = TENANT AND key = 'recent_pages' AND starts_with(value, ($1::text[])[1])), $1::text[])) AS wanted";
@@ -78,14 +81,15 @@ const RECENT_PAGES_BYTES: usize = 1 << 20;
 const SNAPSHOT_PAGE: &str =
     "SELECT page FROM governed_snapshot WHERE tenant = TENANT AND hash = ($1::text[])[1]";
 
-/// Connections, of which one at most is in a transaction. Every value crosses as text, with NULL as an
-/// empty string. A result is the columns of all rows of all statements, one after another.
+/// A pool of connections, of which one at most is in a transaction. Every value crosses as text,
+/// with NULL as an empty string. A result is the columns of all rows of all statements, one after
+/// another.
 pub trait ConnectionPool {
-    /// Takes a connection for the transaction that the script begins. Gives nothing, and keeps no
+    /// Takes a connection for the transaction that the script begins. Returns `None`, and keeps no
     /// connection, if the script reaches its `lock_timeout`.
     fn begin(&self, script: &str) -> StoreFuture<Option<Vec<String>>>;
-    /// Runs in the transaction if there is one. `cells` are rows of `columns` values, and each column
-    /// becomes one parameter, an array.
+    /// Runs in the transaction if there is one. `cells` are rows of `columns` values, and each
+    /// column becomes one parameter, an array.
     fn query(&self, statement: &str, cells: &[&str], columns: usize) -> StoreFuture<Vec<String>>;
     /// Ends the transaction. After any failure in it, this fails too and commits nothing.
     fn finish(&self, statement: &str) -> StoreFuture<()>;
@@ -93,19 +97,21 @@ pub trait ConnectionPool {
 
 pub(super) struct Tenant {
     pool: Box<dyn ConnectionPool>,
-    /// The name as an SQL expression. A script of several statements takes no parameters, so it is in hex.
+    /// The name as an SQL expression. A script of several statements takes no parameters, so it is
+    /// in hex.
     name: String,
     lock_key: String,
     /// What each table's name begins with: the schema, if one was given, and `governed_`.
     table_prefix: String,
     has_tables: Cell<bool>,
-    /// It is right only while the lock is held.
+    /// The news that came in the same answer as the lock. It is right only while the lock is held.
     came_with_lock: RefCell<Option<StoreNews>>,
-    /// The last event that this gate has heard of.
+    /// The seq of the last event that this gate has heard of.
     last_seq: Cell<u64>,
-    /// For how many more looks at the store it expects others' events, and so asks for them at once.
+    /// For how many more looks at the store this gate expects other gates' events, and so asks for
+    /// them at once.
     peer_credit: Cell<u8>,
-    /// Came with a root, and have not been asked for yet.
+    /// The pages that came with a root, and have not been asked for yet.
     pages: RefCell<Vec<StoredPage>>,
 }
 
@@ -160,7 +166,8 @@ fn run_of_events(first: u64, last: u64) -> String {
     RUN_OF_EVENTS.replace("SEQS", &format!("{first} AND {last}"))
 }
 
-/// From the root down, which is the reverse of the order in which they were made.
+/// Lists the pages' hashes from the root down, which is the reverse of the order in which they were
+/// made.
 fn recent_pages(added: &[StoredPage]) -> String {
     let mut hashes = Vec::new();
     let mut bytes = 0;
@@ -201,7 +208,7 @@ impl Tenant {
         Box::pin(async move { answer.await.map(cells::event_rows) })
     }
 
-    /// The statements whose answer `read_news` takes.
+    /// Returns the statements whose answer `read_news` takes.
     fn news_script(&self) -> String {
         match self.peer_credit.get() {
             0 => POSITION.into(),
@@ -237,7 +244,8 @@ impl Tenant {
             .begin(&self.sql(&[BEGIN, &news].join("; ")))
             .await?
         else {
-            // Only a help: where the role may not do this, the holder's own timeout remains.
+            // A failure is ignored. Where the role may not do this, the holder's own timeout
+            // remains.
             _ = self.query(END_STALLED_HOLDER, &[], 0).await;
             return Ok(false);
         };
@@ -258,11 +266,13 @@ impl Tenant {
         Box::pin(async move { work.and(finished.await) })
     }
 
-    /// Gives whether the tenant has any page. Where the tables exist, it needs no right to create them.
+    /// Makes any missing tables, and returns whether the tenant has any page. Where the tables
+    /// exist, it needs no right to create them.
     pub(super) async fn make_tables(&self) -> Result<bool> {
         let mut described = self.query(DESCRIBE, &[], 0).await?;
         let encoding = described.next().unwrap_or_default();
-        // SQL_ASCII keeps bytes as they are. Any other encoding lacks characters that an agent may send.
+        // SQL_ASCII keeps bytes as they are. Any other encoding lacks characters that an agent may
+        // send.
         if !matches!(encoding.as_str(), "UTF8" | "SQL_ASCII") {
             let message = format!(
                 "the database has the encoding {encoding}; create one with ENCODING 'UTF8'"
@@ -274,7 +284,7 @@ impl Tenant {
                 .await?;
         }
         if let Some(script) = revocations(self.query(UNASKED_GRANTS, &[], 0).await?)? {
-            // It has the names of roles, so it is no template.
+            // The script holds the names of roles, so it must not be expanded as a template.
             self.pool
                 .query(&[LOCK_TABLES, &script].join("; "), &[], 0)
                 .await?;
@@ -395,7 +405,8 @@ impl Store for PostgresStore {
             let answer = answer.await?;
             let mut pages = tenant.pages.take();
             if answer.len() > 2 {
-                // These are a later checkpoint's, so the ones that are left over will not be asked for.
+                // These are a later checkpoint's, so the ones that are left over will not be asked
+                // for.
                 pages.clear();
             }
             pages.append(&mut cells::pages(answer));

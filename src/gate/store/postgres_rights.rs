@@ -1,14 +1,15 @@
 //! Keeps the tables on PostgreSQL from roles that nobody chose to give them to.
 //!
-//! Default privileges grant each new table to other roles, as Supabase's do to `anon`. A grant does not say how
-//! it came about, so one counts as unasked if it is to everybody, or to a role that the owner's default privileges
-//! name. Any other is the operator's own, and stays.
+//! Default privileges grant each new table to other roles, as Supabase's do to `anon`. A grant does
+//! not say how it came about, so one counts as unasked if it is to everybody, or to a role that the
+//! owner's default privileges name. Any other is the operator's own, and stays.
 
 use super::cells::Cells;
 use crate::error::{Error, ErrorCode, Result};
 
-/// A row for each table with unasked grants: its name, their roles, and whether this role may revoke them.
-/// A role that may not revoke them needs its own grant to run at all, so that one is left out.
+/// Selects a row for each table with unasked grants: its name, their roles, and whether this role
+/// may revoke them. A role that may not revoke them needs its own grant to run at all, so that one
+/// is left out.
 pub(super) const UNASKED_GRANTS: &str = "SELECT tables.oid::regclass, \
     string_agg(DISTINCT CASE held.grantee WHEN 0 THEN 'PUBLIC' ELSE held.grantee::regrole::text END, ', '), \
     pg_has_role(relowner, 'USAGE') FROM pg_class AS tables, aclexplode(relacl) AS held \
@@ -20,7 +21,8 @@ pub(super) const UNASKED_GRANTS: &str = "SELECT tables.oid::regclass, \
     WHERE defaclrole = relowner AND defaclobjtype = 'r' AND defaclnamespace IN (0, relnamespace))) \
     GROUP BY tables.oid, relowner ORDER BY tables.oid";
 
-/// The statements that revoke what `UNASKED_GRANTS` found, whose names the server has quoted.
+/// Returns the statements that revoke what `UNASKED_GRANTS` found, or `None` if it found no grant.
+/// The server has already quoted the names.
 pub(super) fn revocations(mut found: Cells) -> Result<Option<String>> {
     let mut statements = Vec::new();
     let mut may_revoke = true;

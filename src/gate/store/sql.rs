@@ -1,4 +1,4 @@
-//! The store on SQLite, which a Durable Object also is.
+//! The store on SQLite, in a file or in a Durable Object.
 
 use std::future::ready;
 
@@ -19,8 +19,8 @@ const TABLES: [&str; 3] = [
     "CREATE TABLE IF NOT EXISTS governed_snapshot (hash TEXT PRIMARY KEY, page TEXT NOT NULL)",
 ];
 
-/// A process of format 1 looks at the format only when it starts. It never moves `last_seq`, and its
-/// head has no checkpoint, so these triggers refuse whatever it would still write.
+/// A process of format 1 looks at the format only when it starts. It never moves `last_seq`, and
+/// its head has no checkpoint, so these triggers refuse whatever it would still write.
 const FROM_FORMAT_1: [&str; 3] = [
     "CREATE TRIGGER IF NOT EXISTS governed_refuse_format_1 BEFORE INSERT ON governed_events \
      WHEN NEW.seq > coalesce((SELECT CAST(value AS INTEGER) FROM governed_meta WHERE key = 'last_seq'), 0) \
@@ -45,7 +45,7 @@ const REFUSE_COMMITS: &str = "CREATE TRIGGER IF NOT EXISTS governed_refuse_moved
 
 /// A connection. Every value crosses as text, and a result is its rows' columns, one after another.
 pub trait Sql {
-    /// As [`Store::lock`].
+    /// Begins a transaction, as [`Store::lock`] does.
     fn begin(&self, pace: Pace) -> Result<bool>;
     /// Ends the transaction: commits it if `write` succeeds, and otherwise rolls it back.
     fn finish(&self, write: &mut dyn FnMut() -> Result<()>) -> Result<()>;
@@ -139,7 +139,7 @@ impl SqlStore {
         Ok(())
     }
 
-    /// From here on the chain can be read, but goes on only at `destination`.
+    /// Marks the chain as moved. It can then still be read here, but goes on only at `destination`.
     pub(super) fn retire(&self, destination: &str) -> Result<()> {
         let refused = |message| Err(Error::new(ErrorCode::StoreFailed, message));
         if !self.sql.begin(Pace::Blocking)? {
@@ -156,7 +156,7 @@ impl SqlStore {
         })
     }
 
-    /// Some of the snapshot's pages that come after this hash.
+    /// Returns the next batch of the snapshot's pages after this hash.
     pub(super) fn snapshot_after(&self, hash: &str) -> Result<Vec<StoredPage>> {
         let statement =
             "SELECT hash, page FROM governed_snapshot WHERE hash > ? ORDER BY hash LIMIT 256";
@@ -182,7 +182,7 @@ impl SqlStore {
         Ok(page)
     }
 
-    /// One query for each run of consecutive seqs.
+    /// Makes one query for each run of consecutive seqs.
     fn read_events(&self, seqs: &[u64]) -> Result<Vec<EventRow>> {
         let mut rows = Vec::new();
         for run in seqs.chunk_by(|a, b| a + 1 == *b) {

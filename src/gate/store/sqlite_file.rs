@@ -1,10 +1,12 @@
-//! What a SQLite file needs that a Durable Object does not: its settings, and the care of its write-ahead log.
+//! What a SQLite file needs that a Durable Object does not: its settings, and the care of its
+//! write-ahead log.
 //!
-//! Before 3.51.3 a checkpoint can lose commits and corrupt the file, if another process starts the log afresh
-//! while it begins: see "The WAL-Reset Bug" in SQLite's `wal.html`. Even `TRUNCATE` can, since it goes on without
-//! the writer's lock when that is taken. A reader rules the race out. Either it reads from the log, which then
-//! cannot start afresh, or from the file alone, into which nothing can then be copied. So on those releases our
-//! commits make no checkpoint of their own, and we hold a reader around each one that we make.
+//! Before 3.51.3 a checkpoint can lose commits and corrupt the file, if another process starts the
+//! log afresh while it begins: see "The WAL-Reset Bug" in SQLite's `wal.html`. Even `TRUNCATE` can,
+//! since it goes on without the writer's lock when that is taken. A reader rules the race out.
+//! Either it reads from the log, which then cannot start afresh, or from the file alone, into which
+//! nothing can then be copied. So on those releases our commits make no checkpoint of their own,
+//! and we hold a reader around each one that we make.
 
 use std::cell::Cell;
 
@@ -12,12 +14,13 @@ use super::sql::Sql;
 use super::{Batch, Pace, Scrub};
 use crate::error::Result;
 
-/// Either of these is about the 4 MB at which SQLite would make a checkpoint. Events are counted by their seq,
-/// so that processes which each write only a few still take their turn.
+/// Either of these is about the 4 MB at which SQLite would make a checkpoint. Events are counted by
+/// their seq, so that processes which each write only a few still take their turn.
 const EVENTS_IN_THE_LOG: u64 = 256;
 const BYTES_IN_THE_LOG: usize = 2 << 20;
 
-/// The note is committed with the erasure, so it outlasts the process. Its value tells one erasure from the next.
+/// The note is committed with the erasure, so it outlasts the process. Its value tells one erasure
+/// from the next.
 const NOTE_SCRUB: &str =
     "REPLACE INTO governed_meta (key, value) VALUES ('scrub', hex(randomblob(8)))";
 const READ_NOTE: &str = "SELECT value FROM governed_meta WHERE key = 'scrub'";
@@ -43,7 +46,7 @@ fn has_reset_bug(version: &str) -> bool {
     }
 }
 
-/// The first cell of the answer.
+/// Runs a query, and returns the first cell of its answer.
 fn ask(sql: &dyn Sql, statement: &str) -> Result<String> {
     Ok(sql
         .query(statement, &[])?
@@ -52,14 +55,16 @@ fn ask(sql: &dyn Sql, statement: &str) -> Result<String> {
         .unwrap_or_default())
 }
 
-/// The connection is the program's, so this gives a function that puts its setting back.
+/// Turns a setting off, and returns a function that puts it back, since the connection is the
+/// program's.
 fn turn_off<'a>(sql: &'a dyn Sql, setting: &'a str) -> Result<impl FnOnce() + 'a> {
     let before = ask(sql, &format!("PRAGMA {setting}"))?;
     ask(sql, &format!("PRAGMA {setting} = 0"))?;
     Ok(move || _ = ask(sql, &format!("PRAGMA {setting} = {before}")))
 }
 
-/// Runs `work` while a reader has `file` open. To SQLite's locks an attached file is another connection.
+/// Runs `work` while a reader has `file` open. To SQLite's locks an attached file is another
+/// connection.
 fn while_reading<T>(sql: &dyn Sql, file: &str, work: &dyn Fn() -> Result<T>) -> Result<T> {
     let detach = || {
         let is_attached = sql
@@ -88,13 +93,14 @@ fn while_reading<T>(sql: &dyn Sql, file: &str, work: &dyn Fn() -> Result<T>) -> 
 }
 
 impl SqliteFile {
-    /// It must not be in a transaction.
+    /// Applies the file's settings. It must not be called in a transaction.
     pub(super) fn configure(sql: &dyn Sql) -> Result<()> {
         // What is erased must not live on in free pages.
         ask(sql, "PRAGMA secure_delete = ON")?;
         // On macOS a plain sync leaves the commit in the disk's cache.
         sql.run("PRAGMA fullfsync = ON", &[])?;
-        // better-sqlite3 is built not to sync a commit to the log, so a power cut would undo answered calls.
+        // better-sqlite3 is built not to sync a commit to the log, so a power cut would undo
+        // answered calls.
         let options = sql.query("PRAGMA compile_options", &[])?;
         let is_normal_by_default = options
             .iter()
@@ -113,7 +119,7 @@ impl SqliteFile {
         Ok(self.has_reset_bug.get() == Some(true))
     }
 
-    /// As [`Sql::finish`].
+    /// Ends the transaction, as [`Sql::finish`] does.
     pub(super) fn finish(
         &self,
         sql: &dyn Sql,
@@ -169,21 +175,24 @@ impl SqliteFile {
         Ok(())
     }
 
-    /// Never waits. Gives false if another connection was in the way.
+    /// Makes a WAL checkpoint without waiting. Returns `false` if another connection was in the
+    /// way.
     fn checkpoint(&self, sql: &dyn Sql, mode: &str) -> Result<bool> {
         let checkpoint = || Ok(ask(sql, &format!("PRAGMA main.wal_checkpoint({mode})"))? == "0");
         let is_exposed = self.has_reset_bug(sql)?
             && ask(sql, "PRAGMA main.journal_mode")? == "wal"
             && ask(sql, "PRAGMA main.locking_mode")? == "normal";
         let guarded = || {
-            // Nothing can be detached while the program has a statement running, and a file that stayed
-            // attached to itself could not be locked for writing. So that is found out on an empty database.
+            // Nothing can be detached while the program has a statement running, and a file that
+            // stayed attached to itself could not be locked for writing. So that is found out on an
+            // empty database.
             while_reading(sql, ":memory:", &|| Ok(()))?;
             let file = ask(
                 sql,
                 "SELECT file FROM pragma_database_list WHERE name = 'main'",
             )?;
-            // Our own reader keeps the log from being emptied. The next one reads from the file, and does not.
+            // Our own reader keeps the log from being emptied. The next one reads from the file,
+            // and does not.
             Ok(while_reading(sql, &file, &checkpoint)? || while_reading(sql, &file, &checkpoint)?)
         };
         let restore = turn_off(sql, "busy_timeout")?;
@@ -192,7 +201,7 @@ impl SqliteFile {
         outcome
     }
 
-    /// As [`super::Store::scrub`].
+    /// Implements [`super::Store::scrub`] for a file.
     pub(super) fn scrub(&self, sql: &dyn Sql) -> Result<Scrub> {
         let Some(note) = sql.query(READ_NOTE, &[])?.pop() else {
             return Ok(Scrub::Done);
@@ -200,7 +209,8 @@ impl SqliteFile {
         if !self.checkpoint(sql, "TRUNCATE")? || !sql.begin(Pace::Yielding)? {
             return Ok(Scrub::Later);
         }
-        // Without WAL, a journal that is kept between commits holds old rows too. This commit empties it.
+        // Without WAL, a journal that is kept between commits holds old rows too. This commit
+        // empties it.
         let mut restore = None;
         let finished = self.finish(sql, &mut || {
             restore = Some(turn_off(sql, "journal_size_limit")?);

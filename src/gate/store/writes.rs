@@ -100,7 +100,7 @@ impl<'a> Writes<'a> {
 }
 
 impl Batch {
-    /// In the order in which they must run.
+    /// Returns the batch's writes, in the order in which they must run.
     pub(super) fn writes(&self) -> Vec<Write<'_>> {
         let mut writes = Writes::default();
         for row in &self.events {
@@ -126,8 +126,9 @@ impl Batch {
             .for_each(|seq| writes.add(&DROP_EVENTS, &[seq.to_string().into()]));
         if let Some(checkpoint) = &self.checkpoint {
             match &checkpoint.removed {
-                // The format changes only when the state is begun afresh. A gate that is refused before then,
-                // as for the wrong key, leaves a store that the earlier release can go on using.
+                // The format changes only when the state is begun afresh. A gate that is refused
+                // before then, as for the wrong key, leaves a store that the earlier release can go
+                // on using.
                 None => {
                     writes.add(
                         &SET_META,

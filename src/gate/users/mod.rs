@@ -22,7 +22,7 @@ use crate::makerchecker::wire::{GateIdentity, KeySummary};
 use crate::object;
 use crate::policy::ApprovalRule;
 
-/// Of the administrator that a client in process acts as, unless it names a user.
+/// The name of the administrator that a client in process acts as, unless it names a user.
 pub const BUILT_IN_NAME: &str = "administrator";
 
 #[derive(Deserialize, Tsify)]
@@ -31,16 +31,19 @@ pub const BUILT_IN_NAME: &str = "administrator";
 pub struct GateUser {
     #[cfg_attr(test, schemars(length(min = 1)))]
     pub email: String,
-    /// May change the policy and the users, freeze the gate, read every session, and export.
+    /// Whether the user may change the policy and the users, freeze the gate, read every session,
+    /// and export.
     #[serde(default)]
     pub admin: bool,
-    /// May decide approvals. It cannot go with `agents`.
+    /// Whether the user may decide approvals. It cannot be combined with `agents`.
     #[serde(default)]
     pub approver: bool,
-    /// May check and pay as agents. Default: true, but false for an approver who is no administrator.
+    /// Whether the user may check and pay as agents. Default: true, but false for an auditor, or
+    /// for an approver who is not an administrator.
     #[tsify(optional)]
     pub caller: Option<bool>,
-    /// May read and export all but credentials, and do nothing else.
+    /// Whether the user is an auditor, who may read and export everything but credentials, and do
+    /// nothing else.
     #[serde(default)]
     pub auditor: bool,
     #[tsify(optional)]
@@ -54,7 +57,8 @@ pub struct GateUser {
     pub agents: Option<Vec<String>>,
 }
 
-/// Why these users cannot vote as `rule` expects. A gate with no approver yet is left in peace.
+/// Returns why these users cannot vote as `rule` expects. Returns `None` if they can, or if the
+/// gate has no approver yet.
 pub fn shortfall(users: &[GateIdentity], rule: &ApprovalRule) -> Option<String> {
     let approvers = users.iter().filter(|user| is_approver(user)).count();
     let can_vote = |email: &&String| {
@@ -91,13 +95,14 @@ pub fn user_id(email: &str) -> String {
     id_in("user", email)
 }
 
-/// What a caller's rights hang on.
+/// What a caller's rights depend on.
 pub enum Credential {
     /// Nothing that can be revoked: the gate itself, its built-in administrator, or an agent's JWT.
     None,
-    /// A client in process, which names its user. Whoever has the email after that user is another person.
+    /// A client in process, which names its user. Whoever has the email after that user is another
+    /// person.
     Email {
-        /// That of the first user whom the client is seen to name.
+        /// The `created_seq` of the first user whom the client is seen to name.
         created_seq: OnceCell<Option<u64>>,
     },
     Key {
@@ -112,7 +117,7 @@ pub struct Sighting {
     pub revision: Option<Rc<str>>,
 }
 
-/// With `caller` spelled out, so that no reader of a user's rights has to know its default.
+/// Fills in `caller`, so that no reader of a user's rights has to know its default.
 fn spelled_out(identity: GateIdentity) -> GateIdentity {
     GateIdentity {
         caller: Some(is_caller(&identity)),
@@ -120,7 +125,8 @@ fn spelled_out(identity: GateIdentity) -> GateIdentity {
     }
 }
 
-/// The rights are as of the caller's last operation. Inside one they are current.
+/// Whoever an operation runs for. Its rights are as of its last operation, and inside one they are
+/// current.
 pub struct Caller {
     pub id: String,
     /// The event's `actor`, in canonical form.
@@ -147,7 +153,7 @@ impl Caller {
         }
     }
 
-    /// The gate itself, for the work that no user asks for.
+    /// Returns the gate itself as a caller, for the work that no user asks for.
     pub fn system() -> Rc<Self> {
         Rc::new(Self {
             actor: object! { "type": "system" },
@@ -181,7 +187,8 @@ impl Caller {
         }
     }
 
-    /// The same actor with no rights, for recording the end of work that began while its key was good.
+    /// Returns the same actor with no rights, for recording the end of work that began while its
+    /// key was good.
     pub fn unchecked(&self) -> Rc<Self> {
         let identity = GateIdentity::without_rights(&self.name);
         Rc::new(Self {
@@ -194,7 +201,7 @@ impl Caller {
         !self.is_forgotten() && self.sighting.borrow().as_ref() == Some(sighting)
     }
 
-    /// Until `refresh`, this is not known to be a user.
+    /// Marks the caller as not known to be a user, until the next `refresh`.
     pub fn forget(&self) {
         self.is_forgotten.set(true);
     }
@@ -209,7 +216,8 @@ impl Caller {
         self.is_forgotten.set(false);
     }
 
-    /// Binds a client in process to the first user that it is asked about, and returns whether this is that user.
+    /// Binds a client in process to the first user that it is asked about, and returns whether this
+    /// is that user.
     pub fn binds_to(&self, user: &GateIdentity) -> bool {
         matches!(&self.credential, Credential::Email { created_seq }
             if *created_seq.get_or_init(|| user.created_seq) == user.created_seq)
@@ -261,7 +269,7 @@ impl Caller {
         is_approver(&self.identity())
     }
 
-    /// The seqs at which the caller may find sessions, approvals and payments in a list.
+    /// Returns the seqs at which the caller may find sessions, approvals and payments in a list.
     pub fn visible_seqs(&self) -> RangeInclusive<u64> {
         if self.may_read_all() {
             0..=u64::MAX
@@ -270,7 +278,8 @@ impl Caller {
         }
     }
 
-    /// The agents that this key is limited to. Empty for one that may act as any.
+    /// Returns the agents that this key is limited to. The list is empty for one that may act as
+    /// any.
     pub fn bound_agents(&self) -> Vec<String> {
         self.identity().agents.clone().unwrap_or_default()
     }
@@ -284,18 +293,20 @@ impl Caller {
                 .is_none_or(|agents| agents.iter().any(|allowed| allowed == agent))
     }
 
-    /// Rules and values tell an agent what to aim for, and may list other people's data.
+    /// Whether the caller may read the rules. Rules and values tell an agent what to aim for, and
+    /// may list other people's data.
     pub fn may_read_rules(&self) -> bool {
         self.may_read_all() || self.is_approver()
     }
 
-    /// The seqs at which something can be this user's. A user's id follows from their email, which may have
-    /// been another person's before they were created.
+    /// Returns the seqs at which something can be this user's. A user's id follows from their
+    /// email, which may have been another person's before they were created.
     pub fn own_seqs(&self) -> RangeInclusive<u64> {
         self.identity().created_seq.unwrap_or(0)..=u64::MAX
     }
 
-    /// For what the caller is known to be able to see. An auditor passes too, and is refused any operation that writes.
+    /// Whether the caller is this owner, or may read everything. An auditor passes too, but is
+    /// refused any operation that writes.
     pub fn may_see(&self, owner_id: &str) -> bool {
         self.id == owner_id || self.may_read_all()
     }
@@ -389,12 +400,12 @@ impl Users {
         self.0.get(&email.to_ascii_lowercase())
     }
 
-    /// As the option lists them.
+    /// Returns the users in the order in which the option lists them.
     pub fn in_order(&self) -> impl Iterator<Item = &ConfiguredUser> {
         self.0.values()
     }
 
-    /// By email, in lower case.
+    /// Returns the hash of each user's key, by their email in lower case.
     pub fn key_hashes(&self) -> BTreeMap<String, String> {
         self.0
             .iter()
@@ -402,7 +413,7 @@ impl Users {
             .collect()
     }
 
-    /// Compares with every user's hash, each in constant time.
+    /// Finds the user with this key. It compares with every user's hash, each in constant time.
     pub fn with_key(&self, key_sha256: &str) -> Option<&ConfiguredUser> {
         let mut found = None;
         for user in self.0.values() {
@@ -417,7 +428,7 @@ impl Users {
         found
     }
 
-    /// What the chain says of them, which includes no key.
+    /// Returns what the chain says of the users, which includes no key.
     pub fn roster(&self) -> Vec<GateIdentity> {
         let by_email: BTreeMap<_, _> = self.0.iter().collect();
         by_email

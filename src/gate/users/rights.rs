@@ -3,13 +3,15 @@
 use crate::json::Invalid;
 use crate::makerchecker::wire::{GateIdentity, UserChanges};
 
-/// A key that an agent holds never votes, so that agents cannot approve each other. Such a user cannot be
-/// made an approver, but a store may hold one, and a config's rights can meet those given at run time.
+/// Whether the user may vote. A key that an agent holds never votes, so that agents cannot approve
+/// each other. Such a user cannot be made an approver, but a store may hold one, and a config's
+/// rights can combine with those given at run time.
 pub fn is_approver(identity: &GateIdentity) -> bool {
     identity.approver && identity.agents.is_none()
 }
 
-/// Whether the user may check and pay as agents. An approver's key is a person's, so by default it may not.
+/// Whether the user may check and pay as agents. An approver's key is a person's, so by default it
+/// may not.
 pub fn is_caller(identity: &GateIdentity) -> bool {
     !identity.auditor
         && identity
@@ -17,7 +19,8 @@ pub fn is_caller(identity: &GateIdentity) -> bool {
             .unwrap_or(identity.admin || !is_approver(identity))
 }
 
-/// The result may be an auditor with other rights, which `require_coherent` refuses.
+/// Applies the changes. The result may be an auditor with other rights, which `require_coherent`
+/// refuses.
 pub fn with_changes(identity: GateIdentity, changes: &UserChanges) -> GateIdentity {
     GateIdentity {
         admin: changes.admin.unwrap_or(identity.admin),
@@ -29,7 +32,8 @@ pub fn with_changes(identity: GateIdentity, changes: &UserChanges) -> GateIdenti
     }
 }
 
-/// The part of `changes` that takes something from `listed`. The result never gives a right that `listed` lacks.
+/// Returns the part of `changes` that takes something from `listed`. The result never gives a right
+/// that `listed` lacks.
 pub fn restrictions_in(changes: &UserChanges, listed: &GateIdentity) -> UserChanges {
     let if_taken = |right: Option<bool>| right.filter(|is_given| !is_given);
     let is_listed = |agent: &String| {
@@ -46,7 +50,8 @@ pub fn restrictions_in(changes: &UserChanges, listed: &GateIdentity) -> UserChan
         caller: if_taken(changes.caller),
         agents: bound.map(|agents| Some(agents.into_iter().filter(is_listed).collect())),
     };
-    // Being made an auditor took calling away, and ceasing to be an approver or an auditor would give it.
+    // Being made an auditor took calling away, and ceasing to be an approver or an auditor would
+    // give it.
     let begins_to_call = !is_caller(listed) && is_caller(&with_changes(listed.clone(), &kept));
     if changes.auditor == Some(true) || begins_to_call {
         kept.caller = Some(false);

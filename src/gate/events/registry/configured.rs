@@ -10,8 +10,8 @@ use crate::policy::ApprovalRule;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct UsersConfigured {
-    /// It never reaches the chain, since a weak key could be guessed from its hash. Formats 1 and 2
-    /// did not record it.
+    /// The hashes of the users' keys. They never reach the chain, since a weak key could be guessed
+    /// from its hash. Formats 1 and 2 did not record them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub keys: Option<ListedKeys>,
     pub users: Vec<GateIdentity>,
@@ -19,9 +19,9 @@ pub struct UsersConfigured {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct ListedKeys {
-    /// Random. It goes into the state, so that the state's hash gives no key away either.
+    /// A random value that goes into the state, so that the state's hash gives no key away either.
     pub salt: String,
-    /// By the user's email, in lower case.
+    /// The hash of each user's key, by their email in lower case.
     pub sha256: BTreeMap<String, String>,
 }
 
@@ -34,7 +34,7 @@ pub struct PolicyApplied {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PaymentPolicyLoaded {
-    /// Formats 1 and 2 did not record it.
+    /// The `paymentApproval` option. Formats 1 and 2 did not record it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approval: Option<ApprovalRule>,
     pub policy: Json,

@@ -15,15 +15,15 @@ use crate::policy::rules::RulesChange;
 pub struct PolicyChanged {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub new_skills: Vec<NewSkill>,
-    /// By skill.
+    /// The changed approval rules, by skill.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub approvals: BTreeMap<String, SkillApprovalChanged>,
-    /// By skill.
+    /// The changed `keep` settings, by skill.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub keeps: BTreeMap<String, Keep>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub new_roles: Vec<NewRole>,
-    /// By role.
+    /// The changed limits, by role.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub limits: BTreeMap<String, Limits>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -37,7 +37,7 @@ pub struct PolicyChanged {
     pub revoked: Vec<RoleSkills>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub new_agents: Vec<NewAgent>,
-    /// The new role of each.
+    /// The new role of each agent that moves, by the agent's name.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub moved_agents: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -40,7 +40,8 @@ impl State {
         Ok(self.rows.copy_or_default::<CountRow>(filter.place())?.0)
     }
 
-    /// As `count_approvals`, but without the requests of an earlier user who had the requester's email.
+    /// Counts like `count_approvals`, but without the requests of an earlier user who had the
+    /// requester's email.
     pub fn count_approvals_for(&self, caller: &Caller, filter: ApprovalFilter) -> Result<u64> {
         let mut count = self.count_approvals(filter)?;
         let Some(requester_id) = filter.requester_id else {

@@ -17,11 +17,12 @@ use crate::host::Millis;
 use crate::json::{CanonicalJson, Value};
 use crate::policy::rules::Window;
 
-/// What a call added to one account. It names no quota or rule, since those may change before a release.
+/// What a call added to one account. It names no quota or rule, since those may change before a
+/// release.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Charged {
     account: Fingerprint,
-    /// Is `None` for a quota, which is added up for every window.
+    /// This is `None` for a quota, which is added up for every window.
     window: Option<Window>,
     amount: Decimal,
 }
@@ -60,7 +61,8 @@ impl Call {
 }
 
 impl State {
-    /// Applies the part of an allow that later decisions depend on. The caller keeps the changed `session`.
+    /// Applies the part of an allow that later decisions depend on. The caller keeps the changed
+    /// `session`.
     pub fn count_allow(
         &self,
         session: &mut Session,
@@ -110,7 +112,8 @@ impl State {
         Ok(charged)
     }
 
-    /// The agent's role stays among those that have acted, so that no release can undo a separation of duties.
+    /// Gives back what a call has used up. The agent's role stays among those that have acted, so
+    /// that no release can undo a separation of duties.
     pub fn refund(&self, session: &mut Session, usage: &Usage) -> Result<()> {
         for charged in usage.charges {
             for window in charged.windows() {
@@ -126,7 +129,8 @@ impl State {
         self.count_invocation(session, usage.skill_ref, -1)
     }
 
-    /// A rolling total can only be added to at its end, so it is charged `now`, which keeps the amount in it longer.
+    /// Charges a released call that has run after all. A rolling total can only be added to at its
+    /// end, so it is charged at `now`, which keeps the amount in it longer.
     pub fn charge_again(&self, session: &mut Session, usage: &Usage, now: Millis) -> Result<()> {
         for charged in usage.charges {
             for window in charged.windows() {
@@ -140,8 +144,8 @@ impl State {
         self.count_invocation(session, usage.skill_ref, 1)
     }
 
-    /// Shows the totals and the session without this call, so that a repeat or a resumption is judged as a first
-    /// check is, and does not count against itself.
+    /// Shows the totals and the session without this call, so that a repeat or a resumption is
+    /// judged as a first check is, and does not count against itself.
     pub fn suppose_refunded(&self, call: &Call) -> Result<Supposition<'_>> {
         let supposition = self.rows.suppose();
         self.refund_call(call)?;
@@ -169,7 +173,7 @@ impl State {
         Ok(())
     }
 
-    /// Keeps `session.ran` to the skills whose count is above zero.
+    /// Changes the skill's count, and keeps `session.ran` to the skills whose count is above zero.
     fn count_invocation(&self, session: &mut Session, skill_ref: &str, change: i64) -> Result<()> {
         let skill = self.registry.skills.get(skill_ref);
         let skill = skill.ok_or_else(|| unreadable_state("has an allow for an unknown skill"))?;

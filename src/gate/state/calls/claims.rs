@@ -1,5 +1,5 @@
-//! Claims: which call each was granted, or that it has ended. The claim itself is a secret, so the chain and the
-//! rows have only its tag.
+//! Claims: which call each was granted, or that it has ended. The claim itself is a secret, so the
+//! chain and the rows have only its tag.
 
 use std::rc::Rc;
 
@@ -20,8 +20,8 @@ const ULID_TIME_CHARS: usize = 10;
 pub struct ClaimTag(Place);
 
 impl ClaimTag {
-    /// A ULID's tag begins with its time. Such claims then lie together, so a busy gate writes to a few pages
-    /// of its store, where hashes would each touch another.
+    /// A ULID's tag begins with its time. Such claims then lie together, so a busy gate writes to a
+    /// few pages of its store, where hashes would each touch another.
     pub fn of(user_id: &str, session_id: &str, claim: &str) -> Self {
         let hash = Place::named(&[user_id, session_id, claim]);
         if !is_ulid(claim) {
@@ -52,7 +52,7 @@ impl ClaimTag {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct ClaimRow {
-    /// Is `None` for a claim that was released before it was granted anything.
+    /// This is `None` for a claim that was released before it was granted anything.
     pub call_seq: Option<u64>,
     /// The claim holds the grant only while the call is in this round.
     pub round: u32,

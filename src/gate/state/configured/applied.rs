@@ -1,4 +1,5 @@
-//! Every section of a config that has ever been applied, by which a start knows one that has been replaced.
+//! Every section of a config that has ever been applied, by which a start knows one that has been
+//! replaced.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +14,7 @@ use crate::policy::ApprovalRule;
 
 pub enum Section<'a> {
     Policy(&'a CanonicalJson),
-    /// By the policy's hash.
+    /// The payment policy, given by its hash.
     Payments(&'a str),
     PaymentApproval(&'a ApprovalRule),
     Users {
@@ -41,7 +42,7 @@ impl Section<'_> {
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Applied {
-    /// A list of users has the salt of its keys, for the same reason as a `ListedKey`.
+    /// For a list of users, this is the salt of its keys, for the same reason as in `ListedKey`.
     salt: Option<String>,
 }
 

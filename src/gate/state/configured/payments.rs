@@ -12,7 +12,7 @@ use crate::gate::state::State;
 use crate::json::Json;
 use crate::policy::ApprovalRule;
 
-/// Every payment reads this, so the policy itself has a row of its own.
+/// Every payment reads this row, so the policy's text is kept in another.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct PaymentTerms {
     pub policy_hash: String,
@@ -44,8 +44,8 @@ impl State {
             policy,
             policy_hash,
         } = loaded;
-        // A gate of format 1 or 2 recorded neither its approval rule, nor that a later config had no
-        // payments at all, so its policy is not in force.
+        // A gate of format 1 or 2 recorded neither its approval rule, nor that a later config had
+        // no payments at all, so its policy is not in force.
         let Some(approval) = approval else {
             return Ok(());
         };

@@ -18,8 +18,8 @@ use crate::makerchecker::wire::GateIdentity;
 pub struct Roster {
     pub seq: u64,
     pub users: Vec<GateIdentity>,
-    /// False for a list of format 1 or 2. Each gate then had users of its own, so such a list holds only
-    /// those of the gate that started last.
+    /// This is `false` for a list of format 1 or 2. Each gate then had users of its own, so such a
+    /// list holds only those of the gate that started last.
     #[serde(default)]
     pub is_complete: bool,
 }
@@ -32,26 +32,26 @@ impl Roster {
     }
 }
 
-/// One user of the list, by email, so that a request need not read the whole list. A list of format 1 or 2
-/// has no such rows, since it says nothing about keys.
+/// One user of the list, by email, so that a request need not read the whole list. A list of format
+/// 1 or 2 has no such rows, since it says nothing about keys.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct ListedUser {
     pub identity: GateIdentity,
     pub key_sha256: Option<String>,
-    /// Of the last list that took a key from this user.
+    /// The seq of the last list that took a key from this user.
     pub key_replaced_seq: Option<u64>,
 }
 
-/// A user as the last list of format 1 or 2 to name them had them, by email.
+/// A user's rights as given by the last list of format 1 or 2 that named them. It is kept by email.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct KeylessListing(pub GateIdentity);
 
-/// Kept by the hash of a listed key.
+/// The user of a listed key. The row is kept by the key's hash.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct ListedKey {
     pub email: String,
-    /// The chain shows a hash of all rows. This private value keeps a reader who knows everything else
-    /// from testing a guess at the key against that hash.
+    /// The chain shows a hash of all rows. This private value keeps a reader who knows everything
+    /// else from testing a guess at the key against that hash.
     salt: String,
 }
 
@@ -78,7 +78,8 @@ impl State {
         self.rows.get(place_of_email(email))
     }
 
-    /// Whether the last list of users is of format 1 or 2, so that a start has yet to say who they all are.
+    /// Whether the last list of users is of format 1 or 2, so that a start has yet to say who they
+    /// all are.
     pub fn awaits_users(&self) -> Result<bool> {
         Ok(self.roster()?.is_some_and(|roster| !roster.is_complete))
     }
@@ -140,7 +141,8 @@ impl State {
         }
         for user in users {
             let email = user.email.to_ascii_lowercase();
-            // Whoever joins the list is a new user, though an earlier list may have had the same email.
+            // Whoever joins the list is a new user, though an earlier list may have had the same
+            // email.
             let created_seq = if before
                 .as_ref()
                 .is_some_and(|before| !before.contains(&email))

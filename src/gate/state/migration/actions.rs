@@ -1,4 +1,4 @@
-//! Format 2's calls and approvals, as actions.
+//! Converts format 2's calls and approvals to actions.
 
 use serde::Deserialize;
 
@@ -41,7 +41,8 @@ pub(super) const CONVERSIONS: &[Conversion] = &[
     },
 ];
 
-/// The call has no claim, so it can be recorded but never released, and needs no list of its charges.
+/// The call has no claim, so it can be recorded but never released, and needs no list of its
+/// charges.
 fn call(state: &State, old: &Snapshot, place: Place) -> Result<()> {
     #[derive(Deserialize)]
     struct Old {
@@ -127,7 +128,9 @@ fn approval(state: &State, old: &Snapshot, place: Place) -> Result<()> {
     Ok(())
 }
 
-/// Only a closed session or a newer request brought a deadline forward. A payment's could also be its own expiry.
+/// Works out why an approval expired early, if it did. In format 2 only a closed session or a newer
+/// request brought a deadline forward. A payment's deadline could also be the payment's own expiry,
+/// so it is given no cause.
 fn cut_short_by(
     old: &Snapshot,
     subject: Subject,

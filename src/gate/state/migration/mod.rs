@@ -1,11 +1,12 @@
-//! Converting the rows of a snapshot that an earlier format wrote.
+//! Converts the rows of a snapshot that an earlier format wrote.
 //!
-//! A store of an earlier format is migrated by replaying its events. A rollover has dropped the events
-//! before its snapshot, so those rows are converted first. The snapshot itself never changes, since the
-//! chain's genesis names it by its hash.
+//! A store of an earlier format is migrated by replaying its events. A rollover has dropped the
+//! events before its snapshot, so those rows are converted first. The snapshot itself never
+//! changes, since the chain's genesis names it by its hash.
 //!
 //! The new state begins as a copy of the snapshot. The rows of every kind that has a conversion are
-//! removed from it. Then each conversion, in the order of the list, is given each old row of its kind.
+//! removed from it. Then each conversion, in the order of the list, is given each old row of its
+//! kind.
 
 mod actions;
 mod configured;
@@ -20,7 +21,8 @@ use crate::gate::events::Event;
 use crate::gate::rows::{Place, Rows, unreadable_state};
 use crate::json::from_json;
 
-/// A store that was interrupted holds a position in this list, so a change to it needs a new format.
+/// A store that was interrupted holds a position in this list, so a change to it needs a new
+/// format.
 const FROM_FORMAT_2: &[&[Conversion]] = &[
     super::sessions::gateway::CONVERSIONS,
     actions::CONVERSIONS,
@@ -28,16 +30,17 @@ const FROM_FORMAT_2: &[&[Conversion]] = &[
     configured::CONVERSIONS,
 ];
 
-/// What becomes of the old rows of one kind. The rows of a kind with no conversion stay as they are.
+/// What becomes of the old rows of one kind. The rows of a kind with no conversion stay as they
+/// are.
 pub(super) struct Conversion {
     /// The kind's number in the old format.
     pub kind: u8,
-    /// Writes what takes the place of the old row at this place, which may be rows of any kind, or none.
-    /// It is run again if a page or an event had to be waited for.
+    /// Writes what takes the place of the old row at this place, which may be rows of any kind, or
+    /// none. It is run again if a page or an event had to be waited for.
     pub convert: fn(&State, &Snapshot, Place) -> Result<()>,
 }
 
-/// The state as the earlier format had it. Conversions never change what it gives.
+/// The state as the earlier format had it. Conversions never change it.
 pub struct Snapshot<'a> {
     pub rows: &'a Rows,
     /// Returns the event with this seq, unless the rollover has dropped it.
@@ -45,7 +48,7 @@ pub struct Snapshot<'a> {
 }
 
 impl Snapshot<'_> {
-    /// `T` may leave out members of the row that it does not need.
+    /// Reads an old row. `T` may leave out members that it does not need.
     pub(super) fn get<T: DeserializeOwned>(&self, kind: u8, place: Place) -> Result<Option<T>> {
         let Some(text) = self.rows.stored_text(kind, place)? else {
             return Ok(None);
@@ -65,10 +68,11 @@ impl Snapshot<'_> {
     }
 }
 
-/// How far the conversion has got. The signed head holds it, so the next process can go on from there.
+/// How far the conversion has got. The signed head holds it, so the next process can go on from
+/// there.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct ConversionCursor {
-    /// False while the old rows are still being removed.
+    /// This is `false` while the old rows are still being removed.
     is_writing: bool,
     conversion: usize,
     /// The last row of that conversion's kind that is done.

@@ -1,4 +1,4 @@
-//! Format 2's payments and executions, as actions.
+//! Converts format 2's payments and executions to actions.
 
 use serde::Deserialize;
 
@@ -118,7 +118,8 @@ fn payment(state: &State, old: &Snapshot, place: Place) -> Result<()> {
     })
 }
 
-/// A rollover keeps the request of an approval that still counts, and `redact` leaves its input whole.
+/// A rollover keeps the request of an approval that still counts, and `redact` leaves its input
+/// whole.
 fn bind_equal_payments(
     state: &State,
     old: &Snapshot,
@@ -138,7 +139,7 @@ fn bind_equal_payments(
         .map_or(Ok(()), |_| state.reject_payment(payment_seq))
 }
 
-/// It also counted the payments that were unfinished.
+/// Rewrites the row without format 2's count of unfinished payments.
 fn count(state: &State, old: &Snapshot, place: Place) -> Result<()> {
     state
         .rows

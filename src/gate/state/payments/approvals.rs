@@ -1,5 +1,5 @@
-//! What the approval of one payment means for equal ones: which of them its rejection binds, and which may take
-//! it up. Each fingerprint here leads to one approval, the latest.
+//! What the approval of one payment means for equal ones: which of them its rejection binds, and
+//! which may take it up. Each fingerprint here leads to one approval, the latest.
 
 use std::rc::Rc;
 
@@ -14,14 +14,15 @@ use crate::gate::state::lists::List;
 use crate::host::Millis;
 
 impl ApprovalRow {
-    /// The seq of the decision that asked for a payment's approval, which follows the request at once.
+    /// Returns the seq of the decision that asked for a payment's approval. That decision directly
+    /// follows the request.
     pub fn asking_decision_seq(&self) -> u64 {
         self.seq + 1
     }
 }
 
-/// A rejection binds an equal payment, unless both say what they buy and the two purchases differ. What is hidden
-/// from approvers plays no part, so a new token or header is no way round.
+/// A rejection binds an equal payment, unless both say what they buy and the two purchases differ.
+/// What is hidden from approvers plays no part, so a new token or header is no way round.
 enum Rejected<'a> {
     /// A payment that did not say what it buys.
     Payment,
@@ -74,7 +75,8 @@ impl State {
             .max_by_key(rejected_at))
     }
 
-    /// Returns the approval that this user last asked for about this purchase, unless it was rejected.
+    /// Returns the approval that this user last asked for about this purchase, unless it was
+    /// rejected.
     pub fn approval_of_purchase(
         &self,
         user_id: &str,
@@ -110,7 +112,8 @@ impl State {
             .try_for_each(|fingerprint| self.index_approval(fingerprint, &approval))
     }
 
-    /// For a decision under the approval of another request. The events of each request then tell the whole story.
+    /// Lists a decision made under the approval of another request under that request, and the
+    /// approval's events under this one. The events of each request then tell the whole story.
     pub(super) fn list_under_both_requests(
         &self,
         approval: &ApprovalRow,

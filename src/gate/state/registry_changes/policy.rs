@@ -9,7 +9,7 @@ use crate::gate::state::registry::Registry;
 use crate::ids::part_id;
 use crate::policy::AgentStatus;
 
-/// Each role with each of its skills.
+/// Pairs each role with each of its skills.
 fn pairs(list: &[RoleSkills]) -> impl Iterator<Item = (&String, &String)> {
     list.iter()
         .flat_map(|entry| entry.skills.iter().map(move |skill| (&entry.role, skill)))

@@ -14,7 +14,8 @@ impl SessionOpened {
             .unwrap_or_else(|| self.has_gateway_form() && owner_id == Caller::built_in().id)
     }
 
-    /// Before store format 3 no event had `forGateway`, and the gateway opened its sessions in this form.
+    /// Before store format 3 no event had `forGateway`, and the gateway opened its sessions in this
+    /// form.
     fn has_gateway_form(&self) -> bool {
         let Some([email]) = self.shared_with.as_deref() else {
             return false;
@@ -30,7 +31,8 @@ impl SessionOpened {
     }
 }
 
-/// Format 2 took any session of the built-in administrator for the gateway's if its `externalRef` began with `mcp:`.
+/// Format 2 took any session of the built-in administrator for the gateway's if its `externalRef`
+/// began with `mcp:`.
 pub(in crate::gate::state) const CONVERSIONS: &[Conversion] = &[Conversion {
     kind: RowKind::Session as u8,
     convert,
