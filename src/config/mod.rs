@@ -45,7 +45,7 @@ struct ConfigFile {
     #[cfg_attr(test, schemars(schema_with = "schemas::keeperhub"))]
     keeperhub: IgnoredAny,
     /// Who may call the gate.
-    #[cfg_attr(test, schemars(schema_with = "schemas::users"))]
+    #[cfg_attr(test, schemars(schema_with = "schemas::users", extend("minItems" = 1)))]
     users: IgnoredAny,
     /// The public key that verifies the JWTs of paying agents, as SPKI PEM or 64 hex digits.
     #[cfg_attr(test, schemars(with = "String", length(min = 1)))]

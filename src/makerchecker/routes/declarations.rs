@@ -49,7 +49,7 @@ pub struct CheckInput {
     /// A caller that will not run the call sends its cause here, to put the denial on the chain.
     #[tsify(
         optional,
-        type = "\"unmapped_tool\" | \"tool_changed\" | \"repeated_key\""
+        type = "\"unmapped_tool\" | \"tool_changed\" | \"repeated_key\" | \"ungoverned_payment\""
     )]
     pub refusal: Option<String>,
 }
