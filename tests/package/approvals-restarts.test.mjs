@@ -1,9 +1,11 @@
-// An approval that one start has outdated stays ended after the next.
+// Open approvals across starts: one that is outdated stays ended, and the others cost a start nothing.
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { createGate } from "governed-tools";
 import { policyWith } from "../support/claims.mjs";
 import { checksBy } from "../support/command.mjs";
-import { eventsOf, officeUsers } from "../support/gate.mjs";
+import { openDatabase, storedIn, watched } from "../support/databases.mjs";
+import { eventsOf, officePolicy, officeUsers } from "../support/gate.mjs";
 import { sharedStore } from "../support/shared-store.mjs";
 
 const needingTwo = (policy) => {
@@ -49,3 +51,32 @@ for (const [what, cause, options] of [
     );
   });
 }
+
+test("a gate that opens does not read the requests that were made since the last change", async () => {
+  async function readsToOpenWith(pending) {
+    const db = openDatabase();
+    const open = (store) =>
+      createGate(
+        storedIn(store, { policy: officePolicy(), users: officeUsers() }),
+      );
+    const first = open(db);
+    const check = await checksBy(first.client());
+    await Promise.all(
+      Array.from({ length: pending }, (_, index) =>
+        check("pay@1", { amount: 0, index }),
+      ),
+    );
+    first.close();
+    let reads = 0;
+    const counted = watched(db, (_, run) => {
+      reads += 1;
+      return run();
+    });
+    const { allowed } = await check("read@1", {}, open(counted).client());
+    assert.equal(allowed, true);
+    return reads;
+  }
+  const few = await readsToOpenWith(100);
+  const many = await readsToOpenWith(2000);
+  assert.ok(many < few * 2, `${many} statements, and ${few} with few requests`);
+});

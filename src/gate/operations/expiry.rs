@@ -19,8 +19,8 @@ use crate::gate::state::lists::{List, Match};
 use crate::gate::state::registry::Registry;
 use crate::gate::store::Pace;
 use crate::gate::users::{Caller, user_id};
+use crate::ids::seq_of_event_id;
 use crate::makerchecker::wire::{ApprovalStatus, ExpiryCause};
-use crate::policy::ApprovalRule;
 use crate::policy::rules::RuleEffect;
 
 /// Bounds the work of one turn when much has lapsed, as after a long stop.
@@ -32,7 +32,17 @@ struct Authority {
     registry_seq: u64,
     users_revision: Option<Rc<str>>,
     reloads: u32,
-    payment_approval: Option<ApprovalRule>,
+    payment_terms_seq: u64,
+}
+
+impl Authority {
+    /// A request that was made after this seq cannot be outdated, so a gate that opens need not read it.
+    fn changed_seq(&self) -> u64 {
+        let users_seq = self.users_revision.as_deref().and_then(seq_of_event_id);
+        self.registry_seq
+            .max(self.payment_terms_seq)
+            .max(users_seq.unwrap_or(0))
+    }
 }
 
 /// How far this gate has got in looking through the open approvals since the last change. It only saves work,
@@ -162,8 +172,9 @@ impl Gate {
                 .users_revision()?
                 .map(|revision| revision.0.clone()),
             reloads: self.reloads.get(),
-            payment_approval: self.payment_approval_in_force(tx)?,
+            payment_terms_seq: tx.state.payment_terms()?.map_or(0, |terms| terms.seq),
         };
+        let changed_seq = authority.changed_seq();
         if *under.borrow() != authority {
             under.replace(authority);
             next_seqs.iter().for_each(|next| next.set(Some(0)));
@@ -179,6 +190,7 @@ impl Gate {
                         from,
                         Direction::Up,
                     )? {
+                        Match::At(seq) | Match::NotBefore(seq) if seq > changed_seq => None,
                         Match::At(seq) => {
                             let approval = tx.state.rows.require::<ApprovalRow>(Place::at(seq))?;
                             if self.is_surely_outdated(tx, &approval)? {

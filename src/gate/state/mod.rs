@@ -126,7 +126,7 @@ impl State {
             Event::DeliveryReleased(step) => self.move_cursor(header, &step, false),
             Event::OwnerChanged(owner) => self.note_owner(owner),
             Event::PolicyApplied(applied) => self.note_policy(applied),
-            Event::PaymentPolicyLoaded(loaded) => self.note_payment_policy(loaded),
+            Event::PaymentPolicyLoaded(loaded) => self.note_payment_policy(header.seq, loaded),
             // These change no row, so the snapshot that a rollover names is also the state after
             // it.
             Event::Genesis(Genesis {

@@ -15,6 +15,8 @@ use crate::policy::ApprovalRule;
 /// Every payment reads this row, so the policy's text is kept in another.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct PaymentTerms {
+    /// The seq of the event that set them.
+    pub seq: u64,
     pub policy_hash: String,
     pub approval: ApprovalRule,
 }
@@ -37,6 +39,7 @@ impl State {
 
     pub(in crate::gate::state) fn note_payment_policy(
         &self,
+        seq: u64,
         loaded: PaymentPolicyLoaded,
     ) -> Result<()> {
         let PaymentPolicyLoaded {
@@ -54,6 +57,7 @@ impl State {
         self.rows.put(
             Place::ONLY,
             PaymentTerms {
+                seq,
                 policy_hash,
                 approval,
             },
