@@ -318,9 +318,8 @@ impl State {
             // calls could act on one.
             self.refund_call(call)?;
             call.resumed_at = Some(header.at);
-            let mut session: Session = self.rows.copy(Place::at(call.session_seq))?;
-            call.charges = self.charge(header, resumed, &mut session)?;
-            self.rows.put(Place::at(session.seq), session);
+            call.charges =
+                self.change_session_of(call, |session| self.charge(header, resumed, session))?;
             if let Some(approval_id) = &resumed.approval_id {
                 self.use_approval(approval_id)?;
                 self.note_call_of_approval(approval_id, call.seq)?;

@@ -60,11 +60,15 @@ impl Gate {
             }
             .into());
         }
-        let repeat = Repeat::of(tx, &*session_still_open(tx, session_id)?, request)?;
+        let mut session = session_still_open(tx, session_id)?;
+        let repeat = Repeat::of(tx, &session, request)?;
         let call = repeat.call.as_ref().map(|(call, _)| call);
         let state = tx.state;
         let without_call = call.map(|call| state.suppose_refunded(call)).transpose()?;
-        let session = session_still_open(tx, session_id)?;
+        if without_call.is_some() {
+            // The refund has taken the call out of the session's row too.
+            session = session_still_open(tx, session_id)?;
+        }
         let check = request.in_session(tx, &session);
         let mut judgement = self.judge(tx, &check, request, None)?;
         drop(without_call);

@@ -162,15 +162,15 @@ impl State {
         })
     }
 
-    fn change_session_of(
+    pub(super) fn change_session_of<T>(
         &self,
         call: &Call,
-        change: impl FnOnce(&mut Session) -> Result<()>,
-    ) -> Result<()> {
+        change: impl FnOnce(&mut Session) -> Result<T>,
+    ) -> Result<T> {
         let mut session: Session = self.rows.copy(Place::at(call.session_seq))?;
-        change(&mut session)?;
+        let result = change(&mut session)?;
         self.rows.put(Place::at(session.seq), session);
-        Ok(())
+        Ok(result)
     }
 
     /// Changes the skill's count, and keeps `session.ran` to the skills whose count is above zero.
