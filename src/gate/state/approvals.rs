@@ -95,6 +95,44 @@ fn status_in(phase: Phase) -> ApprovalStatus {
 }
 
 impl ApprovalRow {
+    /// Returns the approval as its request makes it. No equal call finds it yet.
+    pub fn requested(header: &Header, request: ApprovalRequested) -> Result<Self> {
+        let (subject, run_id) = subject_of(&request)?;
+        let details = ApprovalRequest {
+            run_id: run_id.into(),
+            id: request.approval_id,
+            step_key: request.step_key,
+            agent: request.agent_name,
+            requester_id: header.actor_id.into(),
+            requester: header.actor_name.into(),
+            requested_at: header.at,
+            expires_at: request.expires_at.0,
+            cut_short_by: None,
+            quorums: if request.quorums.is_empty() {
+                vec![Quorum::own(&request.rule)]
+            } else {
+                request.quorums
+            },
+            votes: Vec::new(),
+            fingerprint: None,
+            payment_fingerprint: (subject == ApprovalSubject::Payment)
+                .then(|| serde_json::from_str(request.input.as_str()).ok())
+                .flatten()
+                .map(|payment| Fingerprint::of_payment(&payment)),
+            forgets_input: request.forgets_input,
+            has_links: request.links.is_some(),
+            refused_voters: Vec::new(),
+            call_seq: None,
+            withdrawal_seq: None,
+        };
+        Ok(Action {
+            seq: header.seq,
+            subject,
+            phase: Phase::Asked,
+            details,
+        })
+    }
+
     pub fn is_overdue(&self, now: Millis) -> bool {
         self.phase.is_open() && now >= self.expires_at
     }
@@ -253,40 +291,11 @@ impl State {
             self.cut_approval_short(replaced, header.at, ExpiryCause::Replaced)?;
             self.change_approval(Place::at(replaced), &tell_of_end)?;
         }
-        let (subject, run_id) = subject_of(&request)?;
-        let details = ApprovalRequest {
-            run_id: run_id.into(),
-            id: request.approval_id,
-            step_key: request.step_key,
-            agent: request.agent_name,
-            requester_id: header.actor_id.into(),
-            requester: header.actor_name.into(),
-            requested_at: header.at,
-            expires_at: request.expires_at.0,
-            cut_short_by: None,
-            quorums: if request.quorums.is_empty() {
-                vec![Quorum::own(&request.rule)]
-            } else {
-                request.quorums
-            },
-            votes: Vec::new(),
-            fingerprint: Some(fingerprint),
-            payment_fingerprint: (subject == ApprovalSubject::Payment)
-                .then(|| serde_json::from_str(request.input.as_str()).ok())
-                .flatten()
-                .map(|payment| Fingerprint::of_payment(&payment)),
-            forgets_input: request.forgets_input,
-            has_links: request.links.is_some(),
-            refused_voters: Vec::new(),
-            call_seq: None,
-            withdrawal_seq: None,
-        };
-        let row = Action {
-            seq: header.seq,
-            subject,
-            phase: Phase::Asked,
-            details,
-        };
+        for rule in &request.rules {
+            self.count_effect(&rule.id, CountedEffect::Asked)?;
+        }
+        let mut row = ApprovalRow::requested(header, request)?;
+        row.fingerprint = Some(fingerprint);
         self.index_equal(fingerprint, row.seq);
 
         let lists = [
@@ -308,10 +317,6 @@ impl State {
         self.add_to_counts(&row, None, 1)?;
         self.add_to_counts(&row, Some(ApprovalStatus::Pending), 1)?;
         self.add_deadline(&row)?;
-        request
-            .rules
-            .iter()
-            .try_for_each(|rule| self.count_effect(&rule.id, CountedEffect::Asked))?;
         self.rows.put(Place::at(row.seq), row);
         Ok(())
     }

@@ -91,6 +91,38 @@ impl Session {
         }
     }
 
+    /// Returns the session as its opening event makes it.
+    pub fn opened(header: &Header, opened: &SessionOpened) -> Self {
+        Self {
+            seq: header.seq,
+            id: header.entity_id.into(),
+            owner_id: header.actor_id.into(),
+            opened_by: header.actor_name.into(),
+            shared_with: Rc::new(
+                opened
+                    .shared_with
+                    .iter()
+                    .flatten()
+                    .map(|email| user_id(email))
+                    .collect(),
+            ),
+            has_context: opened.has_context,
+            is_erased: false,
+            is_gateways: opened.is_for_gateway(header.actor_id),
+            has_approval: false,
+            ref_digest: opened
+                .external_ref
+                .as_ref()
+                .map(|text| ref_digest(header.actor_id, text).into()),
+            closed_at: None,
+            acted_roles: Rc::default(),
+            agents: Rc::default(),
+            ran: Rc::default(),
+            allowed: 0,
+            denied: 0,
+        }
+    }
+
     pub fn is_open_to(&self, caller: &Caller) -> bool {
         (caller.may_see(&self.owner_id) || self.shared_with.contains(&caller.id))
             && caller.visible_seqs().contains(&self.seq)
@@ -168,34 +200,7 @@ impl State {
     }
 
     pub(super) fn open_session(&self, header: &Header, opened: &SessionOpened) -> Result<()> {
-        let session = Session {
-            seq: header.seq,
-            id: header.entity_id.into(),
-            owner_id: header.actor_id.into(),
-            opened_by: header.actor_name.into(),
-            shared_with: Rc::new(
-                opened
-                    .shared_with
-                    .iter()
-                    .flatten()
-                    .map(|email| user_id(email))
-                    .collect(),
-            ),
-            has_context: opened.has_context,
-            is_erased: false,
-            is_gateways: opened.is_for_gateway(header.actor_id),
-            has_approval: false,
-            ref_digest: opened
-                .external_ref
-                .as_ref()
-                .map(|text| ref_digest(header.actor_id, text).into()),
-            closed_at: None,
-            acted_roles: Rc::default(),
-            agents: Rc::default(),
-            ran: Rc::default(),
-            allowed: 0,
-            denied: 0,
-        };
+        let session = Session::opened(header, opened);
         let by_ref = session.ref_digest.as_deref().map(List::OpenSessionsWithRef);
         for list in session
             .members()
