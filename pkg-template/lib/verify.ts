@@ -62,7 +62,11 @@ const numbersAreFinite = (value: unknown): boolean =>
 /** A value that JSON cannot hold is no evidence. `stringify` alone would pass Infinity off as null. */
 function textOf(parsed: unknown): string {
   try {
-    return (numbersAreFinite(parsed) && JSON.stringify(parsed)) || "null";
+    // An object's members have no order that its holder would think to keep.
+    const ordered = Object.hasOwn(Object(parsed), "revealed")
+      ? { revealed: undefined, ...(parsed as object) }
+      : parsed;
+    return (numbersAreFinite(parsed) && JSON.stringify(ordered)) || "null";
   } catch {
     return "null";
   }

@@ -66,6 +66,15 @@ impl<'d> EventFields<'d> {
         fields
     }
 
+    /// Returns 0 for a `seq` that is not a decimal string, which fails the bundle in any case.
+    pub(super) fn seq_number(&self) -> u64 {
+        self.seq.text().parse().unwrap_or(0)
+    }
+
+    pub(super) fn opens_session(&self) -> bool {
+        self.event_type.is("proxy.session.opened")
+    }
+
     /// Returns the hashed fields in canonical order, under the names they have in the hash.
     fn hashed(&self) -> [(&'static str, Value<'d>); 9] {
         [

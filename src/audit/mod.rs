@@ -1,11 +1,14 @@
 //! The audit chain in MakerChecker's format: writing it, signing it and verifying it.
 
 mod chain;
+mod coverage;
 mod event;
 mod hash_queue;
 mod lanes;
 mod origin;
 mod reader;
+mod revealed;
+mod seq_set;
 mod sequence;
 mod verdict;
 mod verify;
@@ -13,6 +16,8 @@ mod verify;
 pub use chain::{Chain, Contents, Draft, SavedChain, Tip};
 pub use event::{EventFields, genesis_hash};
 pub use origin::{ClosedChain, Origin};
+pub use reader::Part;
+pub use revealed::{revealable_hash, subject_tag};
 pub use sequence::first_gap;
 pub use verdict::{BundleFailure, BundleFailureCode, BundleKind, BundleSuccess, BundleVerdict};
 pub use verify::BundleVerifier;

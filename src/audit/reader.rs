@@ -1,4 +1,5 @@
-//! Splits a bundle that arrives in chunks into its manifest and events, holding one at a time.
+//! Splits a bundle that arrives in chunks into its manifest, revealed rows and events, holding
+//! one at a time.
 
 use std::collections::BTreeSet;
 
@@ -6,17 +7,21 @@ use super::verdict::{BundleFailureCode as Code, Failure, not_a_bundle};
 use crate::json::{Document, Kind, SyntaxError, SyntaxErrorKind, Value};
 use crate::limits::{BUNDLE_DEPTH, EVENT_BYTES};
 
-/// Members other than `manifest` and `events` are skipped, but their names are kept to find a duplicate.
+/// Members that a bundle does not have are skipped, but their names are kept to find a duplicate.
 const MAX_KEY_BYTES: usize = 1 << 16;
 
-pub(super) enum Part<'d> {
+#[derive(Clone, Copy)]
+pub enum Part<'d> {
     Manifest(Value<'d>),
+    /// An entry of `revealed`.
+    Row(Value<'d>),
     Event(Value<'d>),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum BundleMember {
     Manifest,
+    Revealed,
     Events,
     Other,
 }
@@ -31,9 +36,9 @@ enum Expect {
     Colon(BundleMember),
     Value(BundleMember),
     MemberEnd,
-    FirstEvent,
-    Event,
-    EventEnd,
+    FirstItem(BundleMember),
+    Item(BundleMember),
+    ItemEnd(BundleMember),
     Nothing,
 }
 
@@ -51,6 +56,10 @@ pub(super) struct Reader {
 }
 
 impl Reader {
+    pub fn has_revealed(&self) -> bool {
+        self.keys.contains("revealed")
+    }
+
     pub fn push(&mut self, chunk: &[u8], sink: &mut dyn FnMut(Part)) -> Result<(), Failure> {
         self.pending.extend_from_slice(chunk);
         if self.pending.len() < self.retry_at {
@@ -120,12 +129,19 @@ impl Reader {
             (Expect::Colon(member), b':') => Expect::Value(member),
             (Expect::Value(BundleMember::Events), b'[') => {
                 self.has_events = true;
-                Expect::FirstEvent
+                Expect::FirstItem(BundleMember::Events)
             }
-            (Expect::FirstEvent | Expect::EventEnd, b']') => Expect::MemberEnd,
-            (Expect::EventEnd, b',') => Expect::Event,
+            (Expect::Value(BundleMember::Revealed), _) => {
+                Code::RevealedMalformed.unless(
+                    first == b'[' && !self.has_events,
+                    "revealed must be a list, and come before events",
+                )?;
+                Expect::FirstItem(BundleMember::Revealed)
+            }
+            (Expect::FirstItem(_) | Expect::ItemEnd(_), b']') => Expect::MemberEnd,
+            (Expect::ItemEnd(list), b',') => Expect::Item(list),
             (Expect::FirstKey | Expect::Key, b'"')
-            | (Expect::Value(_) | Expect::FirstEvent | Expect::Event, _) => {
+            | (Expect::Value(_) | Expect::FirstItem(_) | Expect::Item(_), _) => {
                 return self.value(text, sink);
             }
             _ => {
@@ -168,9 +184,13 @@ impl Reader {
                 }
                 Expect::MemberEnd
             }
+            Expect::FirstItem(BundleMember::Revealed) | Expect::Item(BundleMember::Revealed) => {
+                sink(Part::Row(value));
+                Expect::ItemEnd(BundleMember::Revealed)
+            }
             _ => {
                 sink(Part::Event(value));
-                Expect::EventEnd
+                Expect::ItemEnd(BundleMember::Events)
             }
         };
         Ok(Some(length))
@@ -188,6 +208,7 @@ impl Reader {
         self.keys.insert(name.to_owned());
         Ok(match name {
             "manifest" => BundleMember::Manifest,
+            "revealed" => BundleMember::Revealed,
             "events" => BundleMember::Events,
             _ => BundleMember::Other,
         })

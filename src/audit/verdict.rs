@@ -31,6 +31,11 @@ pub enum BundleFailureCode {
     UnknownField,
     SeqNotRising,
     UnknownSchemaVersion,
+    RevealedMalformed,
+    RevealedMismatch,
+    SubjectMismatch,
+    EarlierInvalid,
+    NotAnExtension,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Tsify)]
@@ -60,6 +65,40 @@ pub struct BundleSuccess {
     /// The fingerprint of the next chain's key, if a rollover closed this one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_key_fingerprint: Option<String>,
+    /// How many private rows the bundle shows, if it was exported with `reveal`. Each matches its
+    /// hash on the chain.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revealed: Option<u64>,
+    /// Whether all is shown of the subjects that are revealed, if there are any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subjects: Option<SubjectReport>,
+    /// If this chain records a prune: the time before which the gate holds no history.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pruned_before: Option<String>,
+    /// With the option `earlier`: how many events that bundle has. This one extends it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub earlier_count: Option<u64>,
+}
+
+/// The sessions that carry the tag of a revealed subject.
+#[derive(Clone, Debug, Serialize, Tsify)]
+#[serde(rename_all = "camelCase")]
+pub struct SubjectReport {
+    /// The first 20 subjects.
+    pub names: Vec<String>,
+    /// How many subjects are revealed.
+    pub count: u64,
+    pub sessions: u64,
+    /// How many of the sessions the chain says were erased.
+    pub erased: u64,
+    /// How many have events that the chain says were pruned.
+    pub pruned: u64,
+    /// How many lack a private row for neither reason. Unless this is 0, the answer is incomplete.
+    pub unrevealed: u64,
+    /// The ids of up to 100 of those.
+    pub unrevealed_ids: Vec<String>,
+    /// How many other sessions were opened before the first event, so that their tags are unknown.
+    pub unattributed: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Tsify)]
@@ -80,7 +119,7 @@ pub struct BundleFailure {
 #[derive(Clone, Debug, Serialize, Tsify)]
 #[serde(untagged)]
 pub enum BundleVerdict {
-    Verified(BundleSuccess),
+    Verified(Box<BundleSuccess>),
     Failed(Box<BundleFailure>),
 }
 

@@ -6,9 +6,11 @@
 use base64ct::{Base64, Encoding};
 use sha2::{Digest, Sha256};
 
+use super::coverage::Coverage;
 use super::event::{EventFields, genesis_hash};
 use super::hash_queue::HashQueue;
 use super::reader::{Part, Reader};
+use super::revealed::{Revealed, RowCheck};
 use super::verdict::{
     BundleFailureCode as Code, BundleKind, BundleSuccess, BundleVerdict, Failure,
     ill_formed_string, invalid_pin, not_a_bundle,
@@ -38,6 +40,19 @@ pub struct BundleVerifier {
     findings: Findings,
 }
 
+/// A bundle that has verified, with what is needed to place it among others.
+pub(super) struct Verified {
+    pub success: BundleSuccess,
+    pub instance_id: String,
+    pub run_id: Option<String>,
+    pub exported_at: String,
+    pub first_seq: u64,
+    pub last_seq: u64,
+    /// The last event that a prune on this chain deleted, or 0.
+    pub pruned_through: u64,
+    pub revealed: Revealed,
+}
+
 struct FirstEvent {
     seq: String,
     prev_hash: String,
@@ -59,6 +74,10 @@ struct Findings {
     previous_head_hash: Option<String>,
     previous_key_fingerprint: Option<String>,
     next_key_fingerprint: Option<String>,
+    pruned_before: Option<String>,
+    pruned_through: u64,
+    rows: RowCheck,
+    coverage: Coverage,
     hash_queue: HashQueue,
     unhashable: FailureAt,
     bad_link: FailureAt,
@@ -83,9 +102,9 @@ impl BundleVerifier {
         self.push_and_visit(chunk, &mut |_| ())
     }
 
-    /// Works like `push`, and shows each event to `visit`, which must not trust it until the
+    /// Works like `push`, and shows each part to `visit`, which must not trust it until the
     /// verdict is in.
-    pub fn push_and_visit(&mut self, chunk: &[u8], visit: &mut dyn FnMut(Value)) -> bool {
+    pub fn push_and_visit(&mut self, chunk: &[u8], visit: &mut dyn FnMut(Part)) -> bool {
         if self.unreadable.is_none() {
             self.unreadable = self
                 .reader
@@ -104,12 +123,11 @@ impl BundleVerifier {
     }
 
     /// Returns the verdict. It takes `visit` because the last events may not have been read yet.
-    pub fn finish_and_visit(self, visit: &mut dyn FnMut(Value)) -> BundleVerdict {
-        self.conclude(visit)
-            .map_or_else(BundleVerdict::Failed, BundleVerdict::Verified)
+    pub fn finish_and_visit(self, visit: &mut dyn FnMut(Part)) -> BundleVerdict {
+        self.conclude(visit).into()
     }
 
-    fn conclude(mut self, visit: &mut dyn FnMut(Value)) -> Result<BundleSuccess, Failure> {
+    pub(super) fn conclude(mut self, visit: &mut dyn FnMut(Part)) -> Result<Verified, Failure> {
         self.unreadable.map_or(Ok(()), Err)?;
         self.reader
             .finish(&mut |part| self.findings.add(part, visit))?;
@@ -124,7 +142,9 @@ impl BundleVerifier {
         findings.check_first_and_last(manifest)?;
         check_manifest_strictly(manifest)?;
         findings.strict_failure.map_or(Ok(()), Err)?;
-        Ok(BundleSuccess {
+        let rows = self.reader.has_revealed().then_some(findings.rows.count);
+        let revealed = findings.rows.finish()?;
+        let success = BundleSuccess {
             ok: true,
             count: findings.count,
             bundle_kind,
@@ -134,21 +154,41 @@ impl BundleVerifier {
             previous_head_hash: findings.previous_head_hash,
             previous_key_fingerprint: findings.previous_key_fingerprint,
             next_key_fingerprint: findings.next_key_fingerprint,
+            revealed: rows,
+            subjects: findings.coverage.report(&revealed)?,
+            pruned_before: findings.pruned_before,
+            earlier_count: None,
+        };
+        let seq = |name| manifest.get(name).text().parse().unwrap_or(0);
+        Ok(Verified {
+            success,
+            instance_id: manifest.get("instanceId").shown().into(),
+            run_id: manifest.get("runId").as_str().map(String::from),
+            exported_at: manifest.get("exportedAt").text().into(),
+            first_seq: seq("firstSeq"),
+            last_seq: seq("lastSeq"),
+            pruned_through: findings.pruned_through,
+            revealed,
         })
     }
 }
 
+impl From<Result<Verified, Failure>> for BundleVerdict {
+    fn from(result: Result<Verified, Failure>) -> Self {
+        result.map_or_else(Self::Failed, |bundle| Self::Verified(bundle.success.into()))
+    }
+}
+
 impl Findings {
-    fn add(&mut self, part: Part, visit: &mut dyn FnMut(Value)) {
+    fn add(&mut self, part: Part, visit: &mut dyn FnMut(Part)) {
         match part {
             Part::Manifest(manifest) => {
                 self.manifest = (!manifest.is_nullish()).then(|| to_json(&manifest))
             }
-            Part::Event(event) => {
-                self.add_event(EventFields::of(event));
-                visit(event);
-            }
+            Part::Row(entry) => self.rows.add_row(entry),
+            Part::Event(event) => self.add_event(EventFields::of(event)),
         }
+        visit(part);
     }
 
     fn add_event(&mut self, mut event: EventFields) {
@@ -163,6 +203,14 @@ impl Findings {
                 .then(|| event.payload.at(path).as_str().map(String::from))?
         };
         self.next_key_fingerprint = named("audit.closed", "nextKeyFingerprint");
+        if let Some(before) = named("audit.pruned", "before") {
+            self.pruned_before = Some(before);
+            self.pruned_through = event.payload.get("throughSeq").as_f64().unwrap_or(0.0) as u64;
+        }
+        if self.rows.count > 0 {
+            self.rows.add_event(&event);
+            self.coverage.add_event(&self.rows.revealed, &event);
+        }
         match &self.first {
             None => {
                 self.previous_head_hash = named("audit.genesis", "previous.headHash");

@@ -1,5 +1,5 @@
 import { pipeline } from "node:stream/promises";
-import { ApiError } from "../../lib/index.js";
+import { ApiError, type ExportOptions } from "../../lib/index.js";
 import { defineCommand } from "../command.js";
 import {
   apiKey,
@@ -9,17 +9,19 @@ import {
   targetOptions,
 } from "../connect.js";
 import { Variable } from "../environment.js";
-import { Exit, Failure } from "../failure.js";
+import { Exit, Failure, UsageError } from "../failure.js";
 import { requireNewFile, writeNewFile } from "../new-file.js";
 import { visitGate } from "../open-gate.js";
 import { visible, warn } from "../terminal.js";
 
-const HELP = `Usage: governed-tools export [--session ID] [--out FILE] [options]
+const HELP = `Usage: governed-tools export [--session ID] [--reveal | --subject SUBJECT] [--out FILE] [options]
 
 Writes a gate's whole audit chain as a signed bundle, for "governed-tools verify".
 From a URL it needs an administrator's or an auditor's key in $${Variable.ApiKey}; from the database, the signing key.
 
   --session ID       only this session, with its approvals
+  --reveal           with the private values of every session
+  --subject SUBJECT  with the private values of the sessions about this subject, and no others
   -o, --out FILE     a new file; default: standard output
 ${TARGET_HELP}`;
 
@@ -27,10 +29,13 @@ type Bundle = AsyncIterable<Uint8Array>;
 
 async function download(
   url: string,
-  sessionId: string | undefined,
+  { sessionId, reveal }: ExportOptions,
 ): Promise<Bundle> {
-  const query =
-    sessionId === undefined ? "" : `?${new URLSearchParams({ sessionId })}`;
+  const filters = new URLSearchParams({
+    ...(sessionId !== undefined && { sessionId }),
+    ...(typeof reveal === "string" ? { reveal } : reveal),
+  });
+  const query = filters.size > 0 ? `?${filters}` : "";
   const response = await fetch(`${url}/api/gate/export${query}`, {
     headers: { authorization: `Bearer ${apiKey()}` },
   });
@@ -84,19 +89,29 @@ export const command = defineCommand({
   options: {
     out: { type: "string", short: "o" },
     session: { type: "string" },
+    reveal: { type: "boolean" },
+    subject: { type: "string" },
     ...targetOptions,
   },
   async run({ flags }) {
+    const { session: sessionId, subject } = flags;
+    if (flags.reveal && subject !== undefined)
+      throw new UsageError("give --reveal or --subject, not both");
+    const all = flags.reveal ? "all" : undefined;
+    const wanted: ExportOptions = {
+      sessionId,
+      reveal: subject === undefined ? all : { subject },
+    };
     const file = flags.out === "-" ? undefined : flags.out;
     if (file !== undefined) requireNewFile(file);
     const url = remoteUrl(flags);
     if (url !== undefined) {
-      await write(await download(url, flags.session), file);
+      await write(await download(url, wanted), file);
       return Exit.Ok;
     }
     const { gate, close } = await visitGate(localConfig(flags));
     try {
-      await write(gate.exportStream({ sessionId: flags.session }), file);
+      await write(gate.exportStream(wanted), file);
     } finally {
       await close();
     }

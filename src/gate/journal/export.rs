@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use sha2::{Digest, Sha256};
 
+use super::reveal::{Reveal, Revealer};
 use super::{ChainReader, Journal, StoredEvent};
 use crate::audit::{Chain, ClosedChain, Contents, Tip};
 use crate::calendar::iso;
@@ -12,11 +13,23 @@ use crate::gate::store::Pace;
 
 /// The slice is small because a session's events can each take megabytes.
 const SESSION_EVENTS_IN_A_SLICE: usize = 8;
+/// After so many slices with no row to reveal, a space is written. That keeps a connection from
+/// timing out, and lets the export end if its reader has gone.
+const SLICES_IN_SILENCE: usize = 256;
 
+#[derive(Clone)]
 enum EventSource {
     Chain(ChainReader),
     /// The seqs that are still to be read.
     Session(std::vec::IntoIter<u64>),
+}
+
+/// The first of two passes over the events, which writes `revealed`.
+struct Revealing {
+    revealer: Revealer,
+    /// The events from their start, for the second pass.
+    rewound: EventSource,
+    has_rows: bool,
 }
 
 /// Holds the events as they were when the export began. Later ones are not in it.
@@ -25,6 +38,7 @@ pub struct Export {
     source: EventSource,
     end: Tip,
     manifest: Option<String>,
+    revealing: Option<Revealing>,
     /// Whether its reader has been told that no more will come.
     pub is_finished: bool,
 }
@@ -62,6 +76,7 @@ impl Export {
             source,
             end,
             manifest,
+            revealing: None,
             is_finished: false,
         }
     }
@@ -83,6 +98,7 @@ impl Export {
             source,
             end: Tip::default(),
             manifest: None,
+            revealing: None,
             is_finished: false,
         };
         let mut hashes = Sha256::new();
@@ -117,6 +133,40 @@ impl Export {
         }))
     }
 
+    /// Adds the member `revealed`. It goes before the events, so that a verifier knows which of
+    /// them to compare, and need remember no hashes.
+    pub fn revealing(self, reveal: Option<Reveal>) -> Self {
+        let revealing = reveal.map(|reveal| Revealing {
+            revealer: Revealer::new(reveal),
+            rewound: self.source.clone(),
+            has_rows: false,
+        });
+        Self { revealing, ..self }
+    }
+
+    /// Returns the next entries of `revealed`, and after the last the start of `events`.
+    async fn next_rows(&mut self, mut pass: Revealing, pace: Pace) -> Result<String> {
+        let mut text = String::new();
+        for _ in 0..SLICES_IN_SILENCE {
+            let events = self.next_slice(pace).await?;
+            if events.is_empty() {
+                self.source = pass.rewound;
+                return Ok("\n],\"events\":[\n".into());
+            }
+            for event in events {
+                if let Some(entry) = pass.revealer.entry(&self.journal, &event).await? {
+                    text.extend([if pass.has_rows { ",\n" } else { "\n" }, entry.as_str()]);
+                    pass.has_rows = true;
+                }
+            }
+            if !text.is_empty() {
+                break;
+            }
+        }
+        self.revealing = Some(pass);
+        Ok(if text.is_empty() { " ".into() } else { text })
+    }
+
     /// Returns the next events, or an empty list after the last.
     async fn next_slice(&mut self, pace: Pace) -> Result<Vec<StoredEvent>> {
         match &mut self.source {
@@ -141,9 +191,16 @@ impl Export {
     /// Returns the next part of the bundle's text, with one event to a line, or `None` once the
     /// bundle is complete.
     pub async fn next_chunk(&mut self, pace: Pace) -> Result<Option<String>> {
-        let events = self.next_slice(pace).await?;
-        let opening = |manifest: String| ["{\"manifest\":", &manifest, ",\"events\":[\n"].concat();
+        let first_list = match self.revealing {
+            Some(_) => ",\"revealed\":[",
+            None => ",\"events\":[\n",
+        };
+        let opening = |manifest: String| ["{\"manifest\":", &manifest, first_list].concat();
         let mut chunk = self.manifest.take().map(opening).unwrap_or_default();
+        if let Some(pass) = self.revealing.take() {
+            return Ok(Some(chunk + &self.next_rows(pass, pace).await?));
+        }
+        let events = self.next_slice(pace).await?;
         for event in events {
             chunk.push_str(event.root().raw());
             chunk.push_str(if event.seq == self.end.seq {

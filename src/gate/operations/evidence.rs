@@ -7,11 +7,21 @@ use super::{Gate, OperationError, OperationResult};
 use crate::audit::Chain;
 use crate::crypto::PublicKey;
 use crate::error::{ErrorCode, Result};
-use crate::gate::journal::{Access, ChainReader, Export, archived};
+use crate::gate::journal::{Access, ChainReader, Export, Reveal, archived};
 use crate::gate::state::lists::List;
 use crate::gate::store::Pace;
 use crate::gate::users::Caller;
 use crate::makerchecker::wire::AuditVerifyResult;
+
+/// What a bundle is to hold. The default is the current chain, with no private row.
+#[derive(Default)]
+pub struct ExportRequest {
+    /// Only this session, with its approvals.
+    pub session_id: Option<String>,
+    /// The `instanceId` of a chain that the store holds.
+    pub chain: Option<String>,
+    pub reveal: Option<Reveal>,
+}
 
 impl Gate {
     pub fn public_key(&self) -> Result<PublicKey> {
@@ -24,12 +34,21 @@ impl Gate {
         Export::of_chain(&self.journal, &self.chain(pace).await?)
     }
 
-    /// Exports one session with its approvals, as a `run` bundle.
-    pub(in crate::gate) async fn export_session(
+    pub(in crate::gate) async fn export_as(
         self: &Rc<Self>,
-        id: &str,
+        _caller: &Caller,
+        wanted: ExportRequest,
         pace: Pace,
     ) -> OperationResult<Export> {
+        let export = match &wanted.session_id {
+            Some(id) => self.export_session(id, pace).await?,
+            None => self.export(pace).await?,
+        };
+        Ok(export.revealing(wanted.reveal))
+    }
+
+    /// Exports one session with its approvals, as a `run` bundle.
+    async fn export_session(self: &Rc<Self>, id: &str, pace: Pace) -> OperationResult<Export> {
         self.start_in_memory()?;
         let wanted = id.to_owned();
         let found = self.operate(&Caller::system(), Access::Read, pace, move |_, tx| {

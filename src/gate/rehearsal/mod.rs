@@ -5,6 +5,7 @@
 mod policy_tests;
 mod replay;
 mod report;
+mod revealed_values;
 mod sandbox;
 mod unfinished;
 

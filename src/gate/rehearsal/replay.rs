@@ -4,16 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use super::report::{RecordedCall, ReplayReport};
+use super::revealed_values::RevealedValues;
 use super::sandbox::{CallDecision, Sandbox, SandboxCall, SandboxSession};
 use super::unfinished::{Unfinished, UnfinishedCall};
-use crate::audit::{BundleVerdict, BundleVerifier};
+use crate::audit::{BundleVerdict, BundleVerifier, Part};
 use crate::calendar::parse_rfc3339;
 use crate::error::{Error, ErrorCode, Result};
 use crate::gate::Gate;
 use crate::gate::events::Event;
 use crate::gate::journal::{ChainReader, StoredEvent};
 use crate::host::{Host, Millis};
-use crate::json::{CanonicalJson, Value};
+use crate::json::{CanonicalJson, Document, Value};
 use crate::makerchecker::wire::ExplainedDecision;
 use crate::policy::paths::Links;
 
@@ -41,6 +42,7 @@ pub struct Replay {
     /// nothing.
     needless_approvals: BTreeSet<String>,
     unfinished: Unfinished,
+    revealed: RevealedValues,
     report: ReplayReport,
 }
 
@@ -101,6 +103,7 @@ impl Replay {
             sessions: BTreeMap::new(),
             needless_approvals: BTreeSet::new(),
             unfinished: Unfinished::default(),
+            revealed: RevealedValues::default(),
             report: ReplayReport::default(),
         })
     }
@@ -252,6 +255,23 @@ impl Replay {
         })
     }
 
+    fn add_part(&mut self, part: Part) -> Result<()> {
+        let event = match part {
+            Part::Manifest(_) => return Ok(()),
+            Part::Row(entry) => return self.revealed.add(entry),
+            Part::Event(event) => event,
+        };
+        let values = self.revealed.take(event);
+        let values = values.as_ref().and_then(|values| values.parse().ok());
+        let values = values.as_ref().map_or(Value::MISSING, Document::root);
+        let payload = event.get("payload");
+        self.add_event(event, &|name| {
+            Some(values.get(name))
+                .filter(|value| !value.is_missing())
+                .unwrap_or_else(|| payload.get(name))
+        })
+    }
+
     /// Reads the gate's chain as it is now, with its private rows. `progress` is told the bytes and
     /// events read.
     pub async fn of_gate(
@@ -282,10 +302,9 @@ pub struct BundleReplay {
     replay: Result<Replay>,
 }
 
-fn add_from_bundle(replay: &mut Result<Replay>, event: Value) {
-    let payload = event.get("payload");
+fn add_from_bundle(replay: &mut Result<Replay>, part: Part) {
     let Ok(running) = replay.as_mut() else { return };
-    if let Err(error) = running.add_event(event, &|name| payload.get(name)) {
+    if let Err(error) = running.add_part(part) {
         *replay = Err(error);
     }
 }
@@ -301,7 +320,7 @@ impl BundleReplay {
     /// Returns `false` once no further byte can change the result.
     pub fn push(&mut self, chunk: &[u8]) -> bool {
         self.verifier
-            .push_and_visit(chunk, &mut |event| add_from_bundle(&mut self.replay, event))
+            .push_and_visit(chunk, &mut |part| add_from_bundle(&mut self.replay, part))
     }
 
     pub fn events(&self) -> u64 {
@@ -311,7 +330,7 @@ impl BundleReplay {
     pub fn finish(mut self) -> Result<ReplayReport> {
         match self
             .verifier
-            .finish_and_visit(&mut |event| add_from_bundle(&mut self.replay, event))
+            .finish_and_visit(&mut |part| add_from_bundle(&mut self.replay, part))
         {
             BundleVerdict::Verified(_) => Ok(self.replay?.report),
             BundleVerdict::Failed(failure) => Err(Error::new(

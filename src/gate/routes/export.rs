@@ -1,0 +1,70 @@
+//! The route that streams a bundle.
+
+use std::rc::Rc;
+
+use super::Connection;
+use super::errors::refusal_saying;
+use super::request::refuse_unknown_filter;
+use super::toll::Toll;
+use super::visit::{Channel, Dialect, Visit};
+use crate::error::Result;
+use crate::gate::journal::{Export, Reveal};
+use crate::gate::operations::{ExportRequest, Gate, require_reader};
+use crate::gate::store::Pace;
+use crate::gate::users::Caller;
+use crate::http::Request;
+use crate::makerchecker::Route;
+
+/// An empty, misspelt or repeated filter must not give more to someone who is owed less.
+fn export_request(request: &Request) -> Result<ExportRequest> {
+    refuse_unknown_filter(request, Route::ExportBundle)?;
+    let filter = |wanted: &str| {
+        let mut given = request.query.iter().filter(|(name, _)| name == wanted);
+        match (given.next(), given.next()) {
+            (first, None) => Ok(first.map(|(_, value)| value.clone())),
+            _ => Err(refusal_saying(400, &format!("give {wanted} only once"))),
+        }
+    };
+    let reveal = match (filter("reveal")?.as_deref(), filter("subject")?) {
+        (None, None) => None,
+        (Some("all"), None) => Some(Reveal::All),
+        (None, Some(subject)) if !subject.is_empty() => Some(Reveal::About(subject)),
+        (None, Some(_)) => return Err(refusal_saying(400, "subject must not be empty")),
+        (Some(_), None) => return Err(refusal_saying(400, "reveal must be \"all\"")),
+        (Some(_), Some(_)) => return Err(refusal_saying(400, "give reveal or subject, not both")),
+    };
+    Ok(ExportRequest {
+        session_id: filter("sessionId")?,
+        chain: filter("chain")?,
+        reveal,
+    })
+}
+
+impl Gate {
+    pub(super) async fn route_export(
+        self: &Rc<Self>,
+        known: Option<&Rc<Caller>>,
+        request: &Request,
+        connection: &dyn Connection,
+    ) -> Result<Export> {
+        let caller = self.current_caller(known, request).await?;
+        let visit = Visit::new(self, &caller, Channel::of(known), Dialect::Api)?;
+        visit.count(0)?;
+        require_reader(&caller)?;
+        let wanted = export_request(request)?;
+        visit.begin(Toll::PAGE).await?;
+        let export = self.export_as(&caller, wanted, Pace::Yielding).await?;
+        // About a page of it is in memory at a time.
+        visit.hold_answer(Toll::PAGE.answer_bytes, connection);
+        Ok(export)
+    }
+
+    /// Exports for the code that holds the gate.
+    pub async fn export_bundle(
+        self: &Rc<Self>,
+        wanted: ExportRequest,
+        pace: Pace,
+    ) -> Result<Export> {
+        Ok(self.export_as(&Caller::system(), wanted, pace).await?)
+    }
+}
