@@ -139,7 +139,14 @@ export interface ExportOptions {
    * Exports a `run` bundle that holds this session, with its approvals, and no
    * other.
    */
-  sessionId?: string;
+  sessionId?: string | undefined;
+  /**
+   * Adds private values to the bundle, as `revealed`: those of every session,
+   * or of the sessions about one subject. Credentials are never among them.
+   */
+  reveal?: "all" | { subject: string } | undefined;
+  /** The `id` of one of `client.gate.chains()`. The default is the current chain. */
+  chain?: string | undefined;
 }
 
 export interface RolloverOptions {

@@ -24,9 +24,9 @@ mod transport;
 mod users;
 
 pub use config::{Warning, signing_key};
-pub use journal::{Clock, Export, Progress, Redact};
+pub use journal::{Clock, Export, Progress, Redact, Reveal};
 pub use notify::{Courier, NotifyTarget};
-pub use operations::{Dialer, Gate, GateParts, STORE_ADVICE};
+pub use operations::{Dialer, ExportRequest, Gate, GateParts, STORE_ADVICE};
 pub use payments::expression::{NoValue, PaymentExpression, Scalar};
 pub use routes::{Connection, Served, Visit};
 pub use shares::{RateLimit, Shares};

@@ -51,12 +51,6 @@ struct OpenOptions {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct ExportOptions {
-    session_id: Option<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct RolloverOptions {
     signing_key: Option<String>,
     #[expect(dead_code, reason = "`lib/gate.ts` calls it with a stream")]
@@ -150,12 +144,10 @@ impl GateHandle {
         options: &JsValue,
         pace: Pace,
     ) -> Result<LocalFuture<'static, Result<ExportHandle>>> {
-        let ExportOptions { session_id } = read_options(options)?;
+        let wanted = super::export_options::export_request(options)?;
         let gate = self.0.clone();
         Ok(Box::pin(async move {
-            gate.export_bundle(session_id.as_deref(), pace)
-                .await
-                .map(ExportHandle::of)
+            gate.export_bundle(wanted, pace).await.map(ExportHandle::of)
         }))
     }
 

@@ -26,6 +26,8 @@ mod config;
 #[cfg(feature = "gate")]
 mod evidence;
 #[cfg(feature = "gate")]
+mod export_options;
+#[cfg(feature = "gate")]
 pub mod gate;
 #[cfg(feature = "gate")]
 mod gate_http;

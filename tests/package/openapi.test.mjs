@@ -237,7 +237,9 @@ async function toolCalls({ admin, agent, approver }) {
   await admin("eraseSession", { body: { sessionId: id, reason: "asked for" } });
   assert.equal((await admin("getSession", { id })).session.context, "erased");
   await admin("listCalls");
-  await admin("exportBundle", { sessionId: id });
+  const { manifest } = await admin("exportBundle", { sessionId: id });
+  await admin("exportBundle", { chain: manifest.instanceId, reveal: "all" });
+  await admin("exportBundle", { subject: "customer-1" });
 }
 
 async function payments({ admin, agent, approver }, hub) {

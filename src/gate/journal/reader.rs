@@ -13,6 +13,7 @@ const SLICE_BYTES: usize = 12 << 10;
 const MOST_EVENTS_IN_A_SLICE: u64 = 24;
 const MEMORY_SLICES_IN_A_TURN: u32 = 32;
 
+#[derive(Clone)]
 pub struct ChainReader {
     journal: Rc<Journal>,
     /// The last event that was found to be sound.

@@ -32,6 +32,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 pub use error::{Entity, OperationError, OperationResult};
+pub use evidence::ExportRequest;
 
 use super::config::{Config, Secrets, Warning};
 use super::journal::{Clock, Journal, JournalParts, Privacy, Redact};

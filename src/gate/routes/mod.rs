@@ -3,6 +3,7 @@
 mod approvals;
 mod daemon;
 mod errors;
+mod export;
 mod gateway;
 mod handlers;
 mod metrics;
@@ -33,8 +34,7 @@ use self::request::{
 use self::toll::{Fare, Toll};
 use self::visit::{Channel, Dialect, RecordPortion};
 use super::journal::Export;
-use super::operations::{Gate, require_reader};
-use super::store::Pace;
+use super::operations::Gate;
 use super::users::Caller;
 use crate::error::{Error, ErrorCode, ErrorKind, ErrorResponse, Fault, Result};
 use crate::host::LocalFuture;
@@ -135,18 +135,6 @@ impl Gate {
             false => object! { "error": message },
         };
         as_a_gate(Response::json(status, body))
-    }
-
-    /// Exports the whole chain, or one session of it.
-    pub async fn export_bundle(
-        self: &Rc<Self>,
-        session_id: Option<&str>,
-        pace: Pace,
-    ) -> Result<Export> {
-        match session_id {
-            Some(id) => Ok(self.export_session(id, pace).await?),
-            None => self.export(pace).await,
-        }
     }
 
     /// Answers a request. `known` is a caller in this process, who needs no key. A refusal becomes
@@ -319,34 +307,6 @@ impl Gate {
         let response = reply.await?;
         visit.hold_answer(response.body.len(), connection);
         Ok(response)
-    }
-
-    async fn route_export(
-        self: &Rc<Self>,
-        known: Option<&Rc<Caller>>,
-        request: &Request,
-        connection: &dyn Connection,
-    ) -> Result<Export> {
-        let caller = self.current_caller(known, request).await?;
-        let visit = Visit::new(self, &caller, Channel::of(known), Dialect::Api)?;
-        visit.count(0)?;
-        require_reader(&caller)?;
-        // An empty or misspelt `sessionId` must not give the whole chain to someone who is owed one session.
-        let session_id = match request.query.as_slice() {
-            [] => None,
-            [(name, id)] if name == "sessionId" => Some(id.as_str()),
-            _ => {
-                return Err(refusal_saying(
-                    400,
-                    "the only filter of an export is sessionId",
-                ));
-            }
-        };
-        visit.begin(Toll::PAGE).await?;
-        let export = self.export_bundle(session_id, Pace::Yielding).await?;
-        // About a page of it is in memory at a time.
-        visit.hold_answer(Toll::PAGE.answer_bytes, connection);
-        Ok(export)
     }
 
     async fn route_metrics(

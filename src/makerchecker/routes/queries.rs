@@ -137,4 +137,13 @@ pub struct ExportQuery {
     /// With a session's id, the bundle holds that session alone.
     #[tsify(optional)]
     pub session_id: Option<String>,
+    /// The id of a chain that the store holds. The default is the current one.
+    #[tsify(optional)]
+    pub chain: Option<String>,
+    /// Shows every session's private values, in `revealed`.
+    #[tsify(optional, type = "\"all\"")]
+    pub reveal: Option<String>,
+    /// Shows the private values of the sessions about this subject, and of no other.
+    #[tsify(optional)]
+    pub subject: Option<String>,
 }

@@ -206,7 +206,8 @@ macro_rules! route_table {
                     { operationId: "verifyChain", 200: AuditVerifyResult };
                 /// Export the signed chain as a bundle
                 ExportBundle = Get "/api/gate/export", Strict(ExportQuery), Repeat, Export,
-                    { 200: { manifest: Record<string, unknown>, events: Record<string, unknown>[] } };
+                    { 200: { manifest: Record<string, unknown>, events: Record<string, unknown>[],
+                        revealed?: { seq: string, sha256: string, row: string }[] } };
                 /// Read each role's agents, grants and conflicts
                 AccessReview = Get "/api/reports/access-review", Loose(), Repeat, Api(registry_reads::access_review),
                     { operationId: "getAccessReview", 200: AccessReview };
