@@ -1,18 +1,20 @@
 import {
   applyPolicy,
   type Client,
+  hashPolicy,
   type Policy,
   type PolicyChange,
 } from "../../lib/index.js";
+import { hashPaymentPolicy } from "../../lib/internal.js";
 import { commandGroup, defineCommand } from "../command.js";
-import { CONFIG_HELP, configOption } from "../config.js";
+import { CONFIG_HELP, configOption, type GateSettings } from "../config.js";
 import { TARGET_HELP, targetOptions, withClient } from "../connect.js";
 import { Variable } from "../environment.js";
 import { describe, Exit, Failure } from "../failure.js";
 import { readAnyKind, readToolPolicy } from "../file-kind.js";
 import { checkHookSettings } from "../hook/settings.js";
 import { checkMcpSettings } from "../mcp/settings.js";
-import { checkSettings, type Findings } from "../open-gate.js";
+import { checkSettings, type Findings, withoutSchema } from "../open-gate.js";
 import { Mistake, type Setting } from "../settings.js";
 import { counted, print, printJson, warn } from "../terminal.js";
 import { isLocated, mistakeIn } from "../trace.js";
@@ -23,8 +25,9 @@ const CHECK_HELP = `Usage: governed-tools policy check [FILE...] [options]
 
 Checks configs, tool policies and payment policies, without keys or a database.
 With no FILE it checks the config and the files that it names.
+It prints each policy's hash, which the calls and payments decided under it show.
 
-  --json             print { ok, problems, warnings }
+  --json             print { ok, problems, warnings, hashes }
 ${CONFIG_HELP}
 
 Exit codes: 0 no problem (there may be warnings), 1 a problem, 2 wrong usage or an unreadable file.`;
@@ -32,15 +35,39 @@ Exit codes: 0 no problem (there may be warnings), 1 a problem, 2 wrong usage or 
 const APPLY_HELP = `Usage: governed-tools policy apply [FILE] [options]
 
 Brings a gate or a MakerChecker server in line with a tool policy; with no FILE, the config's.
-Needs an administrator's key in $${Variable.ApiKey}.
+Needs an administrator's key in $${Variable.ApiKey}. For --dry-run an auditor's is enough.
 
   --dry-run          list the changes, and make none
   --prune            also remove the grants, limits, approval rules, conflicts and agents that it leaves out
   --json             print { dryRun, changes, skipped }
 ${TARGET_HELP}`;
 
+interface PolicyHash {
+  file: string;
+  kind: "policy" | "payments";
+  hash: string;
+}
+
 /** `excerpt` goes under the last problem. */
-type FileFindings = Findings & { excerpt?: string[] };
+type FileFindings = Findings & { excerpt?: string[]; hashes?: PolicyHash[] };
+
+function hashesOf({ policy, payments }: GateSettings): PolicyHash[] {
+  const hashes: PolicyHash[] = [];
+  if (policy) {
+    const hash = hashPolicy(policy.value as Policy);
+    hashes.push({ file: policy.file, kind: "policy", hash });
+  }
+  if (payments) {
+    const hash = hashPaymentPolicy(withoutSchema(payments.value));
+    hashes.push({ file: payments.file, kind: "payments", hash });
+  }
+  return hashes;
+}
+
+function describeHash({ file, kind, hash }: PolicyHash): string {
+  const what = kind === "policy" ? "Policy" : "Payment policy";
+  return `${what} hash of ${file}: ${hash}`;
+}
 
 async function findingsIn(
   file: string | undefined,
@@ -55,7 +82,11 @@ async function findingsIn(
     const inHook = config?.at("hook").given
       ? checkHookSettings(config, gate.policy)
       : [];
-    return { problems: [...problems, ...inMcp, ...inHook], advice };
+    return {
+      problems: [...problems, ...inMcp, ...inHook],
+      advice,
+      hashes: hashesOf(gate),
+    };
   } catch (error) {
     if (error instanceof Mistake)
       return { problems: [error.message], advice: [], excerpt: error.excerpt };
@@ -81,8 +112,13 @@ const check = defineCommand({
       ...problems,
       ...excerpt,
     ]);
-    if (flags.json) printJson({ ok, problems, warnings });
-    else print(warnings.map(asWarning), ok ? "No problems found." : shown);
+    const hashes = findings.flatMap(({ hashes = [] }) => hashes);
+    if (flags.json) printJson({ ok, problems, warnings, hashes });
+    else
+      print(
+        warnings.map(asWarning),
+        ok ? [...hashes.map(describeHash), "No problems found."] : shown,
+      );
     return ok ? Exit.Ok : Exit.Failed;
   },
 });

@@ -5,8 +5,10 @@ mod event;
 use std::rc::Rc;
 
 pub(super) use self::event::add_policy_changes;
-use super::{Gate, OperationError, OperationResult, require_admin};
+use super::{Gate, OperationError, OperationResult, require_admin, require_reader};
+use crate::gate::journal::Access;
 use crate::gate::state::registry::Registry;
+use crate::gate::store::Pace;
 use crate::gate::users::Caller;
 use crate::json::{Invalid, Json, ObjectWriter, name_of};
 use crate::makerchecker::ApplyOptions;
@@ -25,8 +27,17 @@ impl Gate {
         policy: Policy,
         options: ApplyOptions,
     ) -> OperationResult<Vec<PolicyChange>> {
-        let applied = self.write(caller, move |gate, tx| {
-            require_admin(tx.caller)?;
+        let access = if options.dry_run {
+            Access::Read
+        } else {
+            Access::Write
+        };
+        let applied = self.operate(caller, access, Pace::Yielding, move |gate, tx| {
+            if options.dry_run {
+                require_reader(tx.caller)?;
+            } else {
+                require_admin(tx.caller)?;
+            }
             let changes = differences(&tx.state.registry, &policy, options.scope())
                 .map_err(OperationError::PolicyRefused)?;
             refuse_unknown_names(&tx.state.registry, &policy, &changes)
