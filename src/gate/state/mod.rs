@@ -14,6 +14,7 @@ pub mod migration;
 pub mod notifications;
 pub mod payments;
 pub mod people;
+mod policy_hash;
 pub mod registry;
 mod registry_changes;
 mod rule_totals;

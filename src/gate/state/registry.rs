@@ -1,6 +1,7 @@
 //! Skills, roles, agents, grants and constraints. Every check reads them, so they are held in
 //! memory.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
@@ -64,6 +65,8 @@ pub struct Registry {
     pub totals_secret: String,
     /// The seq of the last event that changed the registry.
     pub last_seq: u64,
+    /// The policy's hash, once somebody has asked for it since the last change.
+    pub(super) hash: OnceCell<String>,
     /// When the chain began.
     pub began_at: Millis,
     /// Whether a user has ever changed it, and not only a gate's `policy` option.

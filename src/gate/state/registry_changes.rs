@@ -123,6 +123,7 @@ impl Registry {
             by: &change.by,
         };
         self.last_seq = change.seq;
+        self.hash.take();
         self.was_changed_at_run_time |= change.by.is_some();
         match &change.event.0 {
             Event::Genesis(_) => self.began_at = change.at,

@@ -244,6 +244,7 @@ fn add_allow(
         observed: judgement.observed(),
         charges: judgement.charges,
         per_labels: judgement.per_labels,
+        policy_hash: Some(tx.state.registry.policy_hash().into()),
         session_id: session_id.into(),
         skill_ref: request.skill_ref.clone(),
     };
@@ -277,6 +278,7 @@ fn add_denial(
         links: request.links.recorded(),
         meta: request.meta.clone(),
         observed: judgement.observed(),
+        policy_hash: Some(tx.state.registry.policy_hash().into()),
         reason: Some(reason.clone()),
         rule_id: rule_id.clone(),
         session_id: String::from(&*check.session.id),
