@@ -37,6 +37,13 @@ function settingFor(
   return Object.entries(settings).find(([name]) => name === option)?.[1];
 }
 
+/** Only editors need `$schema`, and the daemon's format has no place for it. */
+export function withoutSchema(payments: unknown): unknown {
+  if (!isRecord(payments)) return payments;
+  const { $schema: _, ...rest } = payments;
+  return rest;
+}
+
 function optionsFrom(
   settings: GateSettings,
   keeperHubToken: string | undefined,
@@ -48,11 +55,7 @@ function optionsFrom(
   if (isRecord(options.keeperhub))
     options.keeperhub = { ...options.keeperhub, token: keeperHubToken };
   if (settings.notify) options.notify = notifyOption(settings.notify, lookup);
-  if (isRecord(options.payments)) {
-    // Only editors need it, and the daemon's format has no place for it.
-    const { $schema: _, ...payments } = options.payments;
-    options.payments = payments;
-  }
+  if (settings.payments) options.payments = withoutSchema(options.payments);
   return options;
 }
 

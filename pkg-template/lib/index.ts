@@ -184,6 +184,7 @@ export type {
 } from "./govern-types.js";
 export type { GateNotification } from "./notification.js";
 export type { NotifyOptions } from "./notify.js";
+export { hashPolicy } from "./policy-hash.js";
 export {
   type PostgresPool,
   type PostgresStore,

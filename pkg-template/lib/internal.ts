@@ -44,6 +44,7 @@ export {
   pinOf,
 } from "./hosts.js";
 export { foreignLetters, spellOutForeignLetters } from "./mixed-scripts.js";
+export { hashPaymentPolicy } from "./policy-hash.js";
 export { moveChain } from "./postgres.js";
 export {
   type PaymentApprovalRequest,

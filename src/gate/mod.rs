@@ -27,6 +27,7 @@ pub use config::{Warning, signing_key};
 pub use journal::{Clock, Export, Progress, Redact, Reveal};
 pub use notify::{Courier, NotifyTarget};
 pub use operations::{Dialer, ExportRequest, Gate, GateParts, STORE_ADVICE};
+pub use payments::PaymentRulebook;
 pub use payments::expression::{NoValue, PaymentExpression, Scalar};
 pub use routes::{Connection, Served, Visit};
 pub use shares::{RateLimit, Shares};

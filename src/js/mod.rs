@@ -38,6 +38,8 @@ mod mixed_scripts;
 #[cfg(feature = "gate")]
 mod notify;
 #[cfg(feature = "gate")]
+mod policy_hash;
+#[cfg(feature = "gate")]
 mod rehearsal;
 #[cfg(feature = "gate")]
 pub mod sbo3l;

@@ -101,6 +101,13 @@ impl LimitList {
         (next.texts != self.texts).then_some(next)
     }
 
+    /// Returns the limits that `is_wanted` picks, in the order of their names.
+    pub fn sorted(mut self, is_wanted: &dyn Fn(&LimitName) -> bool) -> Self {
+        self.texts.retain(|name, _| is_wanted(name));
+        self.order = self.texts.keys().cloned().collect();
+        self
+    }
+
     pub fn lacks_any_of(&self, other: &Self) -> bool {
         other.order.iter().any(|name| self.get(name).is_none())
     }

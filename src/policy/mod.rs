@@ -2,6 +2,7 @@
 
 mod document;
 pub mod expression;
+mod hash;
 mod keep;
 pub mod limits;
 mod limits_change;
@@ -12,5 +13,7 @@ pub mod rules;
 mod testing;
 mod warnings;
 
-pub use document::{AgentStatus, ApprovalRule, Policy, RiskTier, SkillPolicy};
+pub use document::{
+    AgentPolicy, AgentStatus, ApprovalRule, Conflict, Policy, RiskTier, RolePolicy, SkillPolicy,
+};
 pub use keep::{DeniedInput, Keep, KeptIn};

@@ -332,7 +332,8 @@ test("policy check places advice and still exits 0, while a rule that cannot be 
     lines[1],
     /^warning: policy.yaml:8:40: .*values\[0\]: an allowlist has no wildcards/,
   );
-  assert.deepEqual(lines.slice(2), ["No problems found.", ""]);
+  assert.match(lines[2], /^Policy hash of policy.yaml: [0-9a-f]{64}$/);
+  assert.deepEqual(lines.slice(3), ["No problems found.", ""]);
 
   write("governed-tools.json", {
     ...config,

@@ -437,9 +437,9 @@ test("init writes a tested policy for a project, and the printed settings run it
   );
   exits(0, await run(["init", gate, "--coding-agent", folder]));
   const config = ["--config", `${gate}/governed-tools.yaml`];
-  assert.equal(
+  assert.match(
     exits(0, await run(["policy", "check", ...config])).stdout,
-    "No problems found.\n",
+    /^Policy hash of .*: [0-9a-f]{64}\nNo problems found.\n$/,
   );
   const tested = exits(
     0,

@@ -123,6 +123,9 @@ class Replay {
     // The gate marks a check's later records, which the server does not. gate-repeats.test.mjs checks the mark.
     if ("checkId" in expected && actual?.repeatOf)
       expected.repeatOf = actual.repeatOf;
+    // Its checks also name their policy. policy-hash.test.mjs checks the hash.
+    if ("agentName" in expected && HASH.test(actual?.policyHash))
+      expected.policyHash = actual.policyHash;
     for (const [a, b] of ROLE_PAIRS) {
       if (a in expected && expected[a] === actual?.[b])
         [expected[a], expected[b]] = [expected[b], expected[a]];

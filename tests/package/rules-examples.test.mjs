@@ -53,9 +53,9 @@ for (const example of ["support-agent", "coding-agent"]) {
   test(`the ${example} passes its tests, which make every rule take effect`, async (t) => {
     const { run } = workspace(t);
     const file = (name) => join(root, "examples", example, name);
-    assert.equal(
+    assert.match(
       exits(0, await run(["policy", "check", file("policy.yaml")])).stdout,
-      "No problems found.\n",
+      /^Policy hash of .*: [0-9a-f]{64}\nNo problems found.\n$/,
     );
     const { stdout } = exits(
       0,

@@ -25,6 +25,9 @@ pub struct ApprovalRequested {
     /// with these same links.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub links: Option<CanonicalJson>,
+    /// For a tool call, the hash of the policy in force. Formats 1 and 2 did not record it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub policy_hash: Option<String>,
     /// The approval rule of the first quorum.
     pub rule: ApprovalRule,
     /// Every set of votes that the request needs. It is left out when no policy rule asks, since

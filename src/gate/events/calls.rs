@@ -81,6 +81,9 @@ pub struct CheckAllowed {
     /// The `per` value of each charge. It goes into the erasable part of the private row.
     #[serde(skip)]
     pub per_labels: Vec<String>,
+    /// The hash of the policy in force. Formats 1 and 2 did not record it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub policy_hash: Option<String>,
     pub session_id: String,
     pub skill_ref: String,
 }
@@ -171,6 +174,9 @@ pub struct CheckDenied {
     /// The ids of the rules that only observe, and would have taken effect.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub observed: Vec<String>,
+    /// The hash of the policy in force. Formats 1 and 2 did not record it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub policy_hash: Option<String>,
     #[serde(default, deserialize_with = "text_if_shown")]
     pub reason: Option<String>,
     /// The first rule that denied the call, or that asks about it.

@@ -52,6 +52,8 @@ pub fn new_request(
         agent_name: covered.agent.into(),
         input: covered.input.clone(),
         links: None,
+        policy_hash: (covered.subject == ApprovalSubject::Tool)
+            .then(|| tx.state.registry.policy_hash().into()),
         rule: approvals().next().cloned().unwrap_or_default(),
         quorums: if rules.is_empty() {
             Vec::new()

@@ -4,7 +4,9 @@ use super::errors::refusal_saying;
 use super::request::{ApiRequest, ResponseFuture, member, reply};
 use crate::error::Result;
 use crate::gate::journal::Tx;
-use crate::gate::operations::{OperationError, OperationResult, registry, require_admin};
+use crate::gate::operations::{
+    OperationError, OperationResult, registry, require_admin, require_reader,
+};
 use crate::gate::state::registry::Registry;
 use crate::json::{CanonicalJson, Document, Json, Nulls, ObjectWriter, to_json};
 use crate::makerchecker::ApplyOptions;
@@ -177,7 +179,7 @@ pub fn revoke_constraint(request: &ApiRequest) -> Result<ResponseFuture> {
 }
 
 pub fn apply_policy(request: &ApiRequest) -> Result<ResponseFuture> {
-    require_admin(request.caller)?;
+    require_reader(request.caller)?;
     let (gate, caller, _) = request.parts();
     let ApplyPolicyBody {
         policy,
