@@ -2,7 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-/// Where a chain begins. The default is the origin of a gate's first chain.
+use super::ClosedChain;
+
+/// Where a chain begins, and what has become of the chains before it. The default is the origin of
+/// a gate's first chain. Every commit reads this with the head, so the archived chains, which can
+/// be many, are rows of the state.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Origin {
@@ -12,37 +16,44 @@ pub struct Origin {
     pub key: String,
     /// The hash of the state's root page as of `after_seq`.
     pub snapshot: Option<String>,
-    /// The format of the snapshot's rows. Format 2 left this out.
+    /// The format of the snapshot's rows. It is `None` for a rollover that format 2 made.
     pub snapshot_format: Option<u32>,
-    /// The previous chain, until its events are dropped.
-    pub closed: Option<ClosedChain>,
+    /// The previous chain, until its bundle is archived.
+    pub unarchived: Option<ClosedChain>,
+    /// The `seq` of the last pruned chain's last event, or 0. The store holds every later event,
+    /// and of the others only those that are still needed.
+    pub pruned_through: u64,
+    /// Whether a prune has yet to delete some of the events up to `pruned_through`.
+    pub is_dropping: bool,
+    pub earlier_keys: Vec<EarlierKey>,
 }
 
+/// The seal key of a signing key that a rollover has replaced.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct ClosedChain {
-    pub instance_id: String,
-    pub after_seq: u64,
-    pub head_hash: String,
-    /// The manifest, signed while the old key was at hand, so that the bundle can still be made
-    /// after a crash. It is `None` once that bundle is archived.
-    pub manifest: Option<String>,
-    /// The key that its events are sealed with, encrypted under that of the new chain.
-    pub wrapped_seal_key: String,
+pub struct EarlierKey {
+    /// The last event that it may have sealed. Its first is unknown, since an erasure seals an
+    /// older event afresh.
+    pub through_seq: u64,
+    /// The key, encrypted under the present one.
+    pub wrapped: String,
+    pub nonce: String,
 }
 
 impl Origin {
-    /// Returns the closed chain if its events are not yet in an archive.
-    pub fn unarchived(&self) -> Option<&ClosedChain> {
-        self.closed
-            .as_ref()
-            .filter(|closed| closed.manifest.is_some())
+    /// In format 2 a rollover also dropped the closed chain's events, so there that is part of it.
+    pub fn has_unfinished_rollover(&self) -> bool {
+        self.unarchived.is_some() || (self.is_dropping && self.snapshot_format.is_none())
     }
 
-    /// Returns the `seq` of the last archived event. Of the events up to it, the store keeps only
-    /// those that it still needs.
+    /// Returns the earlier keys that this event may be sealed with.
+    pub fn earlier_keys_of(&self, seq: u64) -> impl Iterator<Item = &EarlierKey> {
+        self.earlier_keys
+            .iter()
+            .filter(move |key| seq <= key.through_seq)
+    }
+
     pub fn archived_through(&self) -> u64 {
-        self.unarchived()
-            .map_or(self.after_seq, |closed| closed.after_seq)
+        self.pruned_through
     }
 }

@@ -20,6 +20,7 @@ import { DAY, newSigningKey, office } from "../support/gate.mjs";
 import {
   eventsInSequence,
   rollOver,
+  rollOverAndPrune,
   rolloverSuite,
 } from "../support/rollover.mjs";
 
@@ -75,7 +76,7 @@ test("what a receiver has not had yet outlasts a rollover by another gate", asyn
   first.close();
   const other = createGate(storedIn(db));
   await other.client().gate.freeze("before the rollover");
-  await rollOver(other);
+  await rollOverAndPrune(other);
 
   const accept = (_, { body }) => {
     resolve(JSON.parse(body));

@@ -26,6 +26,17 @@ export async function rollOver(gate, options = {}) {
   return bundle;
 }
 
+/** Prunes every archived chain. */
+export const pruneAll = (gate) =>
+  gate.prune({ before: "9999-01-01T00:00:00Z" });
+
+/** Works like `rollOver`, and then prunes that chain and all before it. */
+export async function rollOverAndPrune(gate, options) {
+  const bundle = await rollOver(gate, options);
+  await pruneAll(gate);
+  return bundle;
+}
+
 /** Both verifiers accept each bundle, and each begins where the one before it ends. Gives all their events. */
 export async function eventsInSequence(bundles) {
   let before;
@@ -125,7 +136,9 @@ export function rolloverSuite(name, newPlace) {
       });
       const oldKey = desk.gate.publicKeyPem;
 
-      const closed = await rollOver(desk.gate, { signingKey: newSigningKey() });
+      const closed = await rollOverAndPrune(desk.gate, {
+        signingKey: newSigningKey(),
+      });
 
       assert.notEqual(desk.gate.publicKeyPem, oldKey);
       assert.equal(
@@ -170,7 +183,7 @@ export function rolloverSuite(name, newPlace) {
       assert.match(previous.snapshotSha256, /^[0-9a-f]{64}$/);
     });
 
-    test("what has ended is dropped, and reads say so", async (t) => {
+    test("what has ended is pruned, and reads say so", async (t) => {
       const desk = await office(t);
       const { session } = await desk.runner.proxy.openSession({
         label: "long gone",
@@ -186,7 +199,7 @@ export function rolloverSuite(name, newPlace) {
       desk.clock.now += 2 * DAY;
       const bundles = [
         await rollOver(desk.gate),
-        await rollOver(desk.gate, { signingKey: newSigningKey() }),
+        await rollOverAndPrune(desk.gate, { signingKey: newSigningKey() }),
       ];
       await desk.check("spend@1", { amount: 2 });
 
@@ -256,7 +269,7 @@ export function rolloverSuite(name, newPlace) {
       await admin.gate.freeze("incident");
       await payer.submit(frozen);
       desk.clock.now += 2 * DAY;
-      await rollOver(gate);
+      await rollOverAndPrune(gate);
 
       const reviews = await Promise.all(
         asked.map(({ approvalId }) => admin.gate.review(approvalId)),
@@ -282,7 +295,10 @@ export function rolloverSuite(name, newPlace) {
         }
       };
       const callers = Promise.all([desk, other, desk, other].map(keepCalling));
-      const bundles = [await rollOver(desk.gate), await rollOver(other.gate)];
+      const bundles = [
+        await rollOverAndPrune(desk.gate),
+        await rollOverAndPrune(other.gate),
+      ];
       isRolling = false;
       await callers;
 
@@ -381,7 +397,7 @@ export function rolloverSuite(name, newPlace) {
       onStore,
       async (t) => {
         const desk = await office(t);
-        await rollOver(desk.gate);
+        await rollOverAndPrune(desk.gate);
         await desk.query(
           `UPDATE governed_events SET private = replace(private, '"ticket":7', '"ticket":8')`,
         );

@@ -1,21 +1,21 @@
-import { createHash, generateKeyPairSync } from "node:crypto";
-import { createReadStream, existsSync } from "node:fs";
+import { generateKeyPairSync } from "node:crypto";
+import { existsSync } from "node:fs";
 import { resolve } from "node:path";
-import { type Gate, verifyBundle } from "../../lib/index.js";
+import type { Gate } from "../../lib/index.js";
+import { archiveInFile } from "../archive-file.js";
 import { defineCommand } from "../command.js";
 import { CONFIG_HELP, configOption, loadConfig } from "../config.js";
 import { Variable } from "../environment.js";
 import { codeOf, describe, Exit, Failure, UsageError } from "../failure.js";
-import { requireNewFile, syncFolderOf, writeNewFile } from "../new-file.js";
+import { requireNewFile, writeNewFile } from "../new-file.js";
 import { visitGate } from "../open-gate.js";
-import { streamFile } from "../stream-file.js";
 import { counted, print } from "../terminal.js";
 import { readText } from "../text-file.js";
 
 const HELP = `Usage: governed-tools store rollover --out FILE [--new-key FILE] [options]
 
 Closes the chain in the config's database, writes its bundle, and goes on with a new chain. Gates may keep running.
-All state carries over. The old events are dropped once the bundle is on the disk and verified.
+All state carries over. The database keeps the closed chain until "store prune" deletes it.
 If this is interrupted, run it again: it only finishes the rollover that it began. No file is overwritten.
 
   -o, --out FILE     a new file, for the closed chain's bundle
@@ -35,38 +35,12 @@ async function keyIn(file: string): Promise<string> {
   return readText(file);
 }
 
-async function digestOf(bytes: AsyncIterable<Uint8Array>): Promise<string> {
-  const hash = createHash("sha256");
-  for await (const chunk of bytes) hash.update(chunk);
-  return hash.digest("hex");
-}
-
 async function archive(
   bundle: ReadableStream<Uint8Array>,
   file: string,
 ): Promise<void> {
-  if (!existsSync(file)) await writeNewFile(file, bundle);
-  else if (
-    (await digestOf(bundle)) === (await digestOf(createReadStream(file)))
-  )
-    await syncFolderOf(file);
-  else
-    throw new Error(
-      `${file} exists and is not this chain's bundle; give another --out`,
-    );
-  const verdict = await streamFile(
-    file,
-    process.stderr.isTTY,
-    (source, onProgress) => verifyBundle(source, { onProgress }),
-  );
-  if (!verdict.ok)
-    throw new Failure(
-      Exit.Failed,
-      `${file} does not verify: ${verdict.reason}`,
-    );
-  print(
-    `Wrote ${counted(verdict.count, "event")} to ${file}, and verified them.`,
-  );
+  const count = await archiveInFile(bundle, file, process.stderr.isTTY);
+  print(`Wrote ${counted(count, "event")} to ${file}, and verified them.`);
 }
 
 const hasUnfinishedRollover = ({ warningDetails }: Gate): boolean =>

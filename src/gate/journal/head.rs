@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Journal;
-use crate::audit::{Chain, SavedChain, Tip};
+use crate::audit::{Chain, Format2Origin, SavedChain, Tip};
 use crate::crypto::{PublicKey, SecretKey, hex, sha256_hex};
 use crate::error::{Error, ErrorCode, Result};
 use crate::gate::state::migration::ConversionCursor;
@@ -42,9 +42,15 @@ struct StoredHead {
 struct StoredCheckpoint {
     chain: SavedChain,
     root: Option<String>,
-    format: Option<u32>,
+    format: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
     converting: Option<ConversionCursor>,
+}
+
+#[derive(Deserialize)]
+struct Format2Checkpoint {
+    chain: SavedChain<Format2Origin>,
+    root: Option<String>,
 }
 
 pub(super) fn broken_head(problem: &str) -> Error {
@@ -78,7 +84,7 @@ impl Head {
     /// Parses and verifies a head. If an offered key has signed it, that becomes the gate's key.
     pub fn read(text: &str, journal: &Journal) -> Result<Self> {
         let unreadable = || broken_head("is unreadable");
-        let document = Document::parse(text, 5).map_err(|_| unreadable())?;
+        let document = Document::parse(text, 6).map_err(|_| unreadable())?;
         let stored: StoredHead = document
             .root()
             .decode(Nulls::Absent)
@@ -113,6 +119,15 @@ impl Head {
             });
         };
         let checkpoint = checkpoint.parse();
+        if checkpoint.root().get("format").is_missing() {
+            let old: Format2Checkpoint =
+                from_json(checkpoint.root().raw()).map_err(|_| unreadable())?;
+            let chain = Chain::restore(old.chain).ok_or_else(unreadable)?;
+            return Ok(Self {
+                format: 2,
+                ..Self::new(tip, chain, old.root)
+            });
+        }
         let format = checkpoint.root().get("format").raw();
         if format.parse().is_ok_and(|format: u32| format > FORMAT) {
             return Err(later_format(format));
@@ -128,7 +143,7 @@ impl Head {
             tip,
             chain,
             root,
-            format: format.unwrap_or(2),
+            format,
             converting,
         })
     }
@@ -137,7 +152,7 @@ impl Head {
         let checkpoint = CanonicalJson::encode(&StoredCheckpoint {
             chain: self.chain.save(),
             root: self.root,
-            format: Some(self.format),
+            format: self.format,
             converting: self.converting,
         });
         let signature = hex(&key.sign(&signed_text(&self.tip, checkpoint.as_ref())));

@@ -3,21 +3,40 @@
 use std::rc::Rc;
 
 use super::{Backing, Journal, StoredEvent, Tx};
-use crate::audit::{Chain, ClosedChain, Origin};
+use crate::audit::{Chain, ClosedChain, EarlierKey, Origin};
 use crate::calendar::iso;
 use crate::crypto::{SealKey, SecretKey};
 use crate::error::Result;
 use crate::gate::events::{ChainClosed, Event, Genesis};
 use crate::gate::store::{EventRow, FORMAT};
+use crate::host::Millis;
 use crate::ids::uuid;
 use crate::json::Json;
 use crate::object;
 
 impl Tx<'_> {
-    /// Whether the event is in an archived chain. The store then keeps it only if a decision may
-    /// need it.
+    /// Whether the event is in a pruned chain. The store then keeps it only while it is needed.
+    pub fn is_pruned(&self, seq: u64) -> bool {
+        seq <= self.chain().origin.pruned_through
+    }
+
     pub fn is_archived(&self, seq: u64) -> bool {
-        seq <= self.chain().origin.archived_through()
+        self.is_pruned(seq)
+    }
+
+    /// Returns when the oldest whole chain began, or `None` if nothing was ever pruned.
+    pub fn pruned_before(&self) -> Result<Option<Millis>> {
+        match self.chain().origin.pruned_through {
+            0 => Ok(None),
+            seq => self.event(seq + 1)?.occurred_at().map(Some),
+        }
+    }
+
+    /// Returns the closed chains that the store holds whole, oldest first.
+    pub fn closed_chains(&self) -> Result<Vec<ClosedChain>> {
+        let mut chains = self.state.archived_chains()?;
+        chains.extend(self.chain().origin.unarchived.clone());
+        Ok(chains)
     }
 
     /// Closes the chain, and begins the next under `next_key`. The job must have
@@ -36,19 +55,14 @@ impl Tx<'_> {
             "headHash": old.tip.hash, "instanceId": old.instance_id,
             "keyFingerprint": key.public().fingerprint(), "snapshotSha256": snapshot,
         };
-        let closed = ClosedChain {
-            instance_id: old.instance_id.clone(),
-            after_seq: old.origin.after_seq,
-            head_hash: old.tip.hash.clone(),
-            manifest: Some(old.manifest(&key, &iso(self.now)).into_string()),
-            wrapped_seal_key: next_key.seal_key().wrap(key.seal_key(), &old.tip.hash),
-        };
         let origin = Origin {
             after_seq: old.tip.seq,
             key: next_key.public().to_hex(),
             snapshot,
             snapshot_format: Some(FORMAT),
-            closed: Some(closed),
+            unarchived: ClosedChain::of(old.manifest(&key, &iso(self.now)).into_string()),
+            earlier_keys: earlier_keys(old, &key, next_key),
+            ..Origin::clone(&old.origin)
         };
         self.journal.keys.offer(next_key.clone());
         self.begin_chain(origin, Some(previous))
@@ -64,15 +78,38 @@ impl Tx<'_> {
         .map(drop)
     }
 
-    /// Adds the event, and replaces what is known of the closed chain. The job must have
-    /// `Access::Checkpoint`, since only the signed head holds this.
-    pub fn set_closed_chain(&mut self, closed: Option<ClosedChain>, event: Event) -> Result<()> {
+    /// Adds the event, and changes the chain's origin to match. The job must have
+    /// `Access::Checkpoint`, since only the signed head holds the origin.
+    pub fn change_origin(&mut self, event: Event, change: impl FnOnce(&mut Origin)) -> Result<()> {
         self.create(event)?;
-        self.extended
-            .iter_mut()
-            .for_each(|chain| Rc::make_mut(&mut chain.origin).closed.clone_from(&closed));
+        if let Some(chain) = &mut self.extended {
+            change(Rc::make_mut(&mut chain.origin));
+        }
         Ok(())
     }
+}
+
+/// Returns the seal keys that the chain after `closed` needs for older events, each encrypted under
+/// its own.
+fn earlier_keys(closed: &Chain, key: &SecretKey, next_key: &SecretKey) -> Vec<EarlierKey> {
+    let earlier = &closed.origin.earlier_keys;
+    if key.public() == next_key.public() {
+        return earlier.clone();
+    }
+    let wrap = |seal_key, through_seq, nonce: &str| EarlierKey {
+        through_seq,
+        wrapped: next_key.seal_key().wrap(seal_key, nonce),
+        nonce: nonce.into(),
+    };
+    let wrap_again = |old: &EarlierKey| {
+        let seal_key = key.seal_key().unwrap(&old.wrapped, &old.nonce)?;
+        Some(wrap(seal_key, old.through_seq, &old.nonce))
+    };
+    earlier
+        .iter()
+        .filter_map(wrap_again)
+        .chain([wrap(key.seal_key(), closed.tip.seq, &closed.tip.hash)])
+        .collect()
 }
 
 impl Journal {
@@ -91,16 +128,15 @@ impl Journal {
 
     /// Returns the keys that this event may be sealed with, the gate's own first. Only a store that
     /// others can write to needs seals, so a gate in memory has none.
-    pub(super) fn seal_keys(&self, origin: &Origin, seq: u64) -> Result<[Option<SealKey>; 2]> {
+    pub(super) fn seal_keys(&self, origin: &Origin, seq: u64) -> Result<Vec<SealKey>> {
         if !self.has_store() {
-            return Ok([None, None]);
+            return Ok(Vec::new());
         }
         let own = self.key()?.seal_key();
-        let closed = origin.closed.as_ref().filter(|_| seq <= origin.after_seq);
-        Ok([
-            Some(own),
-            closed.and_then(|closed| own.unwrap(&closed.wrapped_seal_key, &closed.head_hash)),
-        ])
+        let earlier = origin
+            .earlier_keys_of(seq)
+            .filter_map(|key| own.unwrap(&key.wrapped, &key.nonce));
+        Ok([own].into_iter().chain(earlier).collect())
     }
 
     /// Returns up to `count` of the events that exist after `seq` and up to `last_seq`, and how

@@ -1,0 +1,112 @@
+//! Retention, which closes idle sessions, rolls over and prunes when each is due.
+//!
+//! Every gate that has the setting looks now and then. One that finds work takes a lease with an
+//! event, and the others wait until that has run out. So a round that fails or is killed is tried
+//! again then, by any gate. Each step is safe to take twice, so a round may outlast its lease.
+
+use std::rc::Rc;
+
+use serde::Serialize;
+
+use super::Gate;
+use super::prune::{PruneReport, chains_to_prune};
+use crate::calendar::{DAY, HOUR, Timestamp};
+use crate::error::Result;
+use crate::gate::events::{Event, RetentionClaimed};
+use crate::gate::journal::{Access, Export, Tx};
+use crate::host::{LocalFuture, Millis};
+
+const WEEK: Millis = 7 * DAY;
+const LEASE_MS: Millis = HOUR;
+
+/// Archives the bundle under this file name, and returns whether it read the bundle to the end.
+pub type NamedArchive<'a> = &'a dyn Fn(&str, Export) -> LocalFuture<'static, Result<bool>>;
+
+/// What one round did.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RetentionReport {
+    pub closed_sessions: usize,
+    pub pruned: PruneReport,
+}
+
+/// The work that a round is to do.
+#[derive(Clone, Copy)]
+struct Round {
+    /// What is older than this is past keeping.
+    cutoff: Millis,
+    /// The seq after which the chain begins, if it is time to close it.
+    chain_to_close: Option<u64>,
+}
+
+/// Returns `None` if nothing is due, or if a lease is running.
+fn due(tx: &Tx, keep_for: Millis) -> Result<Option<Round>> {
+    // A lease that ends further ahead than any can was made before the clock was set back.
+    let is_running = |until: Millis| (1..=2 * LEASE_MS).contains(&(until - tx.now));
+    if tx.state.retention_leased_until()?.is_some_and(is_running) {
+        return Ok(None);
+    }
+    let origin = &tx.chain().origin;
+    let began_at = tx.event(origin.after_seq + 1)?.occurred_at()?;
+    // A chain that began far ahead of the clock is closed too, or it would grow until then.
+    let is_old = (tx.now - began_at).abs() >= WEEK.min(keep_for);
+    let round = Round {
+        cutoff: tx.now - keep_for,
+        chain_to_close: is_old.then_some(origin.after_seq),
+    };
+    let is_due = is_old
+        || origin.unarchived.is_some()
+        || origin.is_dropping
+        || !chains_to_prune(tx, round.cutoff)?.is_empty();
+    Ok(is_due.then_some(round))
+}
+
+impl Gate {
+    /// Does what is due. Returns `None` if that is nothing, or if it is another gate's turn.
+    pub async fn apply_retention(
+        self: &Rc<Self>,
+        keep_for: Millis,
+        archive: NamedArchive<'_>,
+    ) -> Result<Option<RetentionReport>> {
+        self.require_open()?;
+        let Some(round) = self.lease_round(keep_for).await? else {
+            return Ok(None);
+        };
+        let closed_sessions = 0;
+        self.archive_if_closed(archive).await?;
+        if let Some(after_seq) = round.chain_to_close {
+            self.close_chain(None, after_seq).await?;
+            self.archive_if_closed(archive).await?;
+        }
+        Ok(Some(RetentionReport {
+            closed_sessions,
+            pruned: self.prune(round.cutoff).await?,
+        }))
+    }
+
+    async fn lease_round(self: &Rc<Self>, keep_for: Millis) -> Result<Option<Round>> {
+        // Most looks find nothing to do, and need no lock for that.
+        let look = self.maintain(Access::Read, move |tx| due(tx, keep_for));
+        if look.await?.is_none() {
+            return Ok(None);
+        }
+        self.maintain(Access::Write, move |tx| {
+            let round = due(tx, keep_for)?;
+            if round.is_some() {
+                let until = Timestamp(tx.now + LEASE_MS);
+                tx.create(Event::RetentionClaimed(RetentionClaimed { until }))?;
+            }
+            Ok(round)
+        })
+        .await
+    }
+
+    async fn archive_if_closed(self: &Rc<Self>, archive: NamedArchive<'_>) -> Result<()> {
+        let Some(closed) = self.origin().await?.unarchived.clone() else {
+            return Ok(());
+        };
+        let name = closed.file_name();
+        self.archive_chain(closed, &|export| archive(&name, export))
+            .await
+    }
+}
