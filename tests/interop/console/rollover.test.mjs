@@ -22,6 +22,7 @@ test("a request that waits can still be approved, and one that has ended is said
     await gate.client({ as: AGENTS }).proxy.closeSession(ended.sessionId);
     clock.now += 1_000;
     await gate.rollover({ archive: text });
+    await gate.prune({ before: "9999-01-01T00:00:00Z" });
   }
   const gate = await startGate(t, { history });
   const page = await openConsole(t, gate, {
