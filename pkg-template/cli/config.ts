@@ -38,6 +38,7 @@ export const CONFIG_KEYS = [
   "name",
   "database",
   "signingKeyFile",
+  "retention",
   "serve",
   "mcp",
   "hook",

@@ -162,6 +162,20 @@ export interface RolloverOptions {
   archive(bundle: ReadableStream<Uint8Array>): Promise<unknown>;
 }
 
+export interface PruneOptions {
+  /** An RFC 3339 time. The archived chains that closed before it are deleted. */
+  before: string;
+}
+
+export interface PruneReport {
+  /** How many chains this call has pruned. */
+  chains: number;
+  /** How many events it has deleted. */
+  events: number;
+  /** When the oldest whole chain began, or `null` if nothing was ever pruned. */
+  prunedBefore: string | null;
+}
+
 export interface Gate {
   client(options?: GateClientOptions): Client;
   paymentClient(options?: GatePaymentClientOptions): SBO3LClient;
@@ -191,10 +205,17 @@ export interface Gate {
    */
   reload(options: OpenGateOptions): Promise<void>;
   /**
-   * Closes the chain and goes on with a new one, while calls go on. The old events are dropped once `archive`
-   * has resolved. If an earlier rollover is unfinished, this only finishes it, and may not call `archive`.
+   * Closes and archives the chain, and goes on with a new one, while calls go
+   * on. A store keeps the closed chain, and a gate in memory prunes it. If an
+   * earlier rollover is unfinished, this only finishes it, and may not call
+   * `archive`.
    */
   rollover(options: RolloverOptions): Promise<void>;
+  /**
+   * Deletes old archived chains with their private data, but for what is live,
+   * while calls go on. It also finishes a prune that was interrupted.
+   */
+  prune(options: PruneOptions): Promise<PruneReport>;
   /** Signs the store's head and refuses further calls. Exports still work. */
   close(): void;
 }
@@ -297,6 +318,7 @@ function gateFrom(gate: GateHandle): Gate {
       gate.rollover(options, async (bundle: ExportHandle) =>
         options.archive(streamOf(bundle)),
       ),
+    prune: async (options) => gate.prune(options),
     close: () => gate.close(),
   });
 }

@@ -168,6 +168,8 @@ export {
   type OpenedGate,
   type OpenGateOptions,
   openGate,
+  type PruneOptions,
+  type PruneReport,
   type RolloverOptions,
 } from "./gate.js";
 export {

@@ -46,6 +46,7 @@ export {
 export { foreignLetters, spellOutForeignLetters } from "./mixed-scripts.js";
 export { hashPaymentPolicy } from "./policy-hash.js";
 export { moveChain } from "./postgres.js";
+export { applyRetention } from "./retention.js";
 export {
   type PaymentApprovalRequest,
   type X402Options,

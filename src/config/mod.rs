@@ -4,6 +4,7 @@
 
 mod hook;
 mod mcp;
+mod retention;
 #[cfg(test)]
 pub(crate) mod schemas;
 
@@ -13,6 +14,7 @@ use tsify::Tsify;
 
 pub use self::hook::HookSection;
 pub use self::mcp::McpSettings;
+pub use self::retention::RetentionSettings;
 use crate::json::{Invalid, Nulls, Path, Value};
 use crate::variables::first_variable;
 
@@ -75,6 +77,9 @@ struct ConfigFile {
     /// precedence.
     #[cfg_attr(test, schemars(length(min = 1)))]
     signing_key_file: Option<String>,
+    /// With this, governed-tools serve archives the chain each week, closes idle sessions and
+    /// prunes old chains.
+    retention: Option<RetentionSettings>,
     /// Settings for governed-tools serve.
     serve: ServeSettings,
     /// Settings for governed-tools mcp, and for /mcp of governed-tools serve.
@@ -128,6 +133,7 @@ pub struct CommandSettings {
     pub name: Option<String>,
     pub database: Option<String>,
     pub signing_key_file: Option<String>,
+    pub retention: Option<RetentionSettings>,
     #[tsify(type = "Required<ServeSettings>")]
     pub serve: ServeSettings,
     /// Whether anybody has a key or a JWT with which to call the gate over HTTP.
@@ -142,6 +148,7 @@ impl CommandSettings {
             name,
             database,
             signing_key_file,
+            retention,
             serve,
             ..
         } = config.decode(Nulls::Absent)?;
@@ -153,6 +160,7 @@ impl CommandSettings {
             &["payments"],
             &["keeperhub", "webhookUrl"],
             &["publicUrl"],
+            &["retention", "archiveTo"],
             &["serve", "host"],
         ] {
             let text = keys
@@ -186,6 +194,7 @@ impl CommandSettings {
             name,
             database,
             signing_key_file,
+            retention,
             serve,
             has_callers,
         })

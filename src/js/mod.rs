@@ -42,6 +42,8 @@ mod policy_hash;
 #[cfg(feature = "gate")]
 mod rehearsal;
 #[cfg(feature = "gate")]
+mod retention;
+#[cfg(feature = "gate")]
 pub mod sbo3l;
 #[cfg(feature = "gate")]
 pub mod store;

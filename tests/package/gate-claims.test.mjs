@@ -12,6 +12,7 @@ import {
   officePolicy,
   officeUsers,
 } from "../support/gate.mjs";
+import { rollOverAndPrune } from "../support/rollover.mjs";
 
 const OK = { status: 200, ok: true };
 const AMOUNT = { amount: 100 };
@@ -57,9 +58,6 @@ const STOPS = {
     changePolicy(denying({ when: "args.amount > 1" })),
   gate_frozen: ({ admin }) => admin.gate.freeze("stop"),
 };
-
-const rollOver = (gate) =>
-  gate.rollover({ archive: (bundle) => new Response(bundle).arrayBuffer() });
 
 for (const [name, bound] of Object.entries(BOUNDS)) {
   test(`${name} counts a repeat once, a released call not at all, and its late record again`, async () => {
@@ -572,7 +570,7 @@ test("across a rollover and a restart, a call can be found by its callRef, recor
   });
   await scene.claim("unused", "spend@1", part);
   await scene.pause("paused");
-  await rollOver(scene.gate);
+  await rollOverAndPrune(scene.gate);
 
   const gate = createGate(
     storedIn(db, {
@@ -601,7 +599,7 @@ test("across a rollover and a restart, a call can be found by its callRef, recor
     paused,
   );
   assert.equal(await scene.used("spend@1"), 60);
-  await rollOver(gate);
+  await rollOverAndPrune(gate);
   assert.deepEqual(
     (await gate.client().gate.calls({ callRef: "running" })).items,
     [],

@@ -296,6 +296,7 @@ test("a call is recorded across a rollover", async (t) => {
   const { send, run, read: readFile } = local(t);
   exits(0, await send(read("a")));
   exits(0, await run(["store", "rollover", "--out", "old.json"]));
+  exits(0, await run(["store", "prune", "--before", "9999-01-01"]));
   exits(0, await send(succeeded(read("a"), "the result")));
   exits(0, await run(["export", "--out", "new.json"], withKey(KEYS.admin)));
   assert.match(readFile("new.json"), /the result/);

@@ -17,7 +17,7 @@ import {
   paymentOf,
 } from "../support/gate.mjs";
 import { ask, keeperHubFor } from "../support/payments.mjs";
-import { rollOver } from "../support/rollover.mjs";
+import { rollOverAndPrune } from "../support/rollover.mjs";
 
 const signingKey = newSigningKey();
 const REASON = 'no invoice, see "März"\r\n請求書';
@@ -143,7 +143,7 @@ describe("a rejected payment", () => {
   test("binds equal payments for a day from the vote, across a rollover and a looser policy", async () => {
     const { place } = await rejected();
     place.clock.now += DAY - 1;
-    await rollOver(place.gate);
+    await rollOverAndPrune(place.gate);
     place.restart({
       payments: officePayments({
         rules: [{ id: "all", effect: "allow", when: "true" }],

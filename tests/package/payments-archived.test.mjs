@@ -10,7 +10,7 @@ import {
   officePayments,
   paymentOf,
 } from "../support/gate.mjs";
-import { rollOver } from "../support/rollover.mjs";
+import { rollOverAndPrune } from "../support/rollover.mjs";
 
 function twoGates(t) {
   const path = scratchDatabasePath(t);
@@ -48,7 +48,7 @@ for (const [age, ms, answer] of [
     for (const gate of [...gates, ...gates])
       assert.equal(await pay(gate), "allow");
     clock.now += ms;
-    await rollOver(gates[0]);
+    await rollOverAndPrune(gates[0]);
     for (const gate of gates) assert.equal(await pay(gate), answer);
   });
 }

@@ -11,7 +11,7 @@ import {
   watched,
 } from "../support/databases.mjs";
 import { office } from "../support/gate.mjs";
-import { eventsInSequence, rollOver } from "../support/rollover.mjs";
+import { eventsInSequence, rollOverAndPrune } from "../support/rollover.mjs";
 
 const [FIXED, WITH_RESET_BUG] = ["3.51.3", "3.51.2"];
 
@@ -66,10 +66,13 @@ for (const version of [FIXED, WITH_RESET_BUG]) {
       };
     }
 
-    test("a rollover succeeds, and the log is emptied once the reader has gone", async (t) => {
+    test("a prune succeeds, and the log is emptied once the reader has gone", async (t) => {
       const { gate, path, waits } = await scene(t);
       const stopReading = beginReading(path);
-      await eventsInSequence([await rollOver(gate), gate.exportBundle()]);
+      await eventsInSequence([
+        await rollOverAndPrune(gate),
+        gate.exportBundle(),
+      ]);
       assert.equal(holdsSecret(path), true);
       assert.deepEqual(new Set(waits), new Set([0]));
       assert.ok(waits.length < 100, `${waits.length} attempts`);

@@ -23,6 +23,7 @@ import { startLog } from "../log.js";
 import { McpMount } from "../mcp/mount.js";
 import { type OpenGate, openConfiguredGate } from "../open-gate.js";
 import { Reloads, takeUp } from "../reload.js";
+import { keepApplyingRetention } from "../retention.js";
 import { print, warn } from "../terminal.js";
 
 const HELP = `Usage: governed-tools serve [options]
@@ -146,16 +147,19 @@ export const command = defineCommand({
       const stopped = once(stop, "abort");
       mountMcp(gate);
       handler = mcp.before((incoming) => exchange(gate, incoming));
+      let current = config;
       reloads.begin(async () => {
         const next = configToServe(flags.config);
         const remountMcp = mcp.prepare(next);
         await takeUp(gate, config, next);
         remountMcp(gate);
         front = frontFor(next);
+        current = next;
       });
       announce(listener.address, flags.memory ? null : config.database);
       const fault = flags.memory ? undefined : await findBreak(gate, stop);
-      if (fault !== undefined) {
+      if (fault === undefined) keepApplyingRetention(gate, () => current, stop);
+      else {
         // Exiting would let a supervisor start it again, and it would serve until it found the break again.
         handler = outOfService("the gate's audit chain is broken; see its log");
         warn(

@@ -133,8 +133,10 @@ events! {
     DeliveryReleased(DeliveryStep) "notification.released" "subscription";
     Genesis(Genesis) "audit.genesis" "";
     ChainClosed(ChainClosed) "audit.closed" "";
-    ChainArchived(ClosedChainStep) "audit.archived" "";
-    ChainDropped(ClosedChainStep) "audit.dropped" "";
+    ChainArchived(ChainArchived) "audit.archived" "";
+    ChainPruned(ChainPruned) "audit.pruned" "";
+    ChainDropped(ChainDropped) "audit.dropped" "";
+    RetentionClaimed(RetentionClaimed) "retention.claimed" "";
     UsersConfigured(UsersConfigured) "users.configured" "";
     PolicyApplied(PolicyApplied) "policy.applied" "";
     PolicyChanged(PolicyChanged) "policy.changed" "";

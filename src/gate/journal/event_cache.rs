@@ -11,23 +11,23 @@ use crate::error::Result;
 
 const CACHE_BYTES: usize = 8 << 20;
 
-/// `None` stands for an event that a rollover has dropped.
+/// `None` stands for an event that a prune has dropped.
 type Cached = Option<Rc<StoredEvent>>;
 
-/// How far rollovers have got. Any gate on the store may drop events, and the others learn of it
+/// How far prunes have got. Any gate on the store may drop events, and the others learn of it
 /// only from this.
 #[derive(Clone, Copy, PartialEq)]
-struct RolloverProgress {
-    archived_through: u64,
+struct PruneProgress {
+    pruned_through: u64,
     /// Whether events may be deleted at any moment, with no event to say which.
     is_dropping: bool,
 }
 
-impl RolloverProgress {
+impl PruneProgress {
     fn of(origin: &Origin) -> Self {
         Self {
-            archived_through: origin.archived_through(),
-            is_dropping: origin.closed.is_some() && origin.unarchived().is_none(),
+            pruned_through: origin.pruned_through,
+            is_dropping: origin.is_dropping,
         }
     }
 }
@@ -35,24 +35,24 @@ impl RolloverProgress {
 #[derive(Default)]
 pub(super) struct EventCache {
     /// An entry counts only in the stage in which it was read.
-    by_seq: RefCell<BTreeMap<u64, (RolloverProgress, Cached)>>,
+    by_seq: RefCell<BTreeMap<u64, (PruneProgress, Cached)>>,
     bytes: Cell<usize>,
-    /// Whether the cache holds an event that a rollover may be dropping.
+    /// Whether the cache holds an event that a prune may be dropping.
     has_unsure_entry: Cell<bool>,
 }
 
 impl EventCache {
-    fn get(&self, seq: u64, stage: RolloverProgress) -> Option<Cached> {
+    fn get(&self, seq: u64, stage: PruneProgress) -> Option<Cached> {
         let by_seq = self.by_seq.borrow();
         let (read_in, event) = by_seq.get(&seq)?;
         (*read_in == stage).then(|| event.clone())
     }
 
-    fn keep(&self, seq: u64, stage: RolloverProgress, event: Cached) -> Cached {
-        let bytes = size_of::<(u64, RolloverProgress, Cached)>()
+    fn keep(&self, seq: u64, stage: PruneProgress, event: Cached) -> Cached {
+        let bytes = size_of::<(u64, PruneProgress, Cached)>()
             + event.as_ref().map_or(0, |event| event.bytes());
         self.bytes.set(self.bytes.get() + bytes);
-        if stage.is_dropping && seq <= stage.archived_through {
+        if stage.is_dropping && seq <= stage.pruned_through {
             self.has_unsure_entry.set(true);
         }
         self.by_seq.borrow_mut().insert(seq, (stage, event.clone()));
@@ -75,22 +75,22 @@ impl EventCache {
 }
 
 impl Journal {
-    /// Returns `None` for an event that a rollover has dropped. Like the read of a page, this fails
+    /// Returns `None` for an event that a prune has dropped. Like the read of a page, this fails
     /// if the store does not answer at once, and the step that asked is then run again.
     pub(super) fn cached_event(&self, origin: &Origin, seq: u64) -> Result<Cached> {
-        let stage = RolloverProgress::of(origin);
+        let stage = PruneProgress::of(origin);
         if let Some(cached) = self.event_cache.get(seq, stage) {
             return Ok(cached);
         }
         let seal_keys = self.seal_keys(origin, seq)?;
-        let is_archived = seq <= stage.archived_through;
+        let is_pruned = seq <= stage.pruned_through;
         let cache = self.event_cache.clone();
         self.loads.attempt(|| {
             let rows = self.event_rows(&[seq]);
             Box::pin(async move {
                 let event = match rows.await?.pop().filter(|row| row.seq == seq) {
                     Some(row) => Some(Rc::new(StoredEvent::verified(row, seal_keys)?)),
-                    None if is_archived => None,
+                    None if is_pruned => None,
                     None => return Err(corrupt(seq, "is missing")),
                 };
                 Ok(cache.keep(seq, stage, event))

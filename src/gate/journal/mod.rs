@@ -211,11 +211,11 @@ impl Journal {
         self.verified(seq, self.event_rows(&[seq]).await?.pop())
     }
 
-    /// Returns `None` for an event that a rollover has dropped. Any other missing event is an
+    /// Returns `None` for an event that a prune has dropped. Any other missing event is an
     /// error.
     pub async fn event_if_kept(&self, seq: u64) -> Result<Option<StoredEvent>> {
         match self.event_rows(&[seq]).await?.pop() {
-            None if seq <= self.origin()?.archived_through() => Ok(None),
+            None if seq <= self.origin()?.pruned_through => Ok(None),
             row => self.verified(seq, row).map(Some),
         }
     }
@@ -223,7 +223,7 @@ impl Journal {
     fn verified(&self, seq: u64, row: Option<EventRow>) -> Result<StoredEvent> {
         match row.filter(|row| row.seq == seq) {
             Some(row) => StoredEvent::verified(row, self.seal_keys(&*self.origin()?, seq)?),
-            None if seq <= self.origin()?.archived_through() => Err(archived()),
+            None if seq <= self.origin()?.pruned_through => Err(archived()),
             None => Err(corrupt(seq, "is missing")),
         }
     }

@@ -23,7 +23,7 @@ pub fn corrupt(seq: u64, problem: &str) -> Error {
 pub fn archived() -> Error {
     Error::new(
         ErrorCode::EventArchived,
-        "this is from before a rollover, and is now only in that chain's archived bundle",
+        "this was pruned, and is only in its chain's archived bundle",
     )
 }
 
@@ -58,7 +58,7 @@ pub struct StoredEvent {
 
 impl StoredEvent {
     /// Checks the row against its hash and its seal. A row in memory has no seal.
-    pub(super) fn verified(row: EventRow, seal_keys: [Option<SealKey>; 2]) -> Result<Self> {
+    pub(super) fn verified(row: EventRow, seal_keys: Vec<SealKey>) -> Result<Self> {
         let seq = row.seq;
         let event =
             Document::parse(row.event, BUNDLE_DEPTH).map_err(|_| corrupt(seq, "is not JSON"))?;
@@ -68,9 +68,9 @@ impl StoredEvent {
             && !fields.has_duplicate_key
             && fields.seq.is(&seq.to_string());
         require(is_intact && is_plain, seq, "does not match its hash")?;
-        if let [Some(_), _] = seal_keys {
+        if !seal_keys.is_empty() {
             let is_sealed = |private| {
-                seal_keys.iter().flatten().any(|key| {
+                seal_keys.iter().any(|key| {
                     seal(*key, seq, &fields.hash.text(), &row.session_id, private) == row.seal
                 })
             };

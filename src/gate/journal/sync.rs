@@ -407,7 +407,7 @@ impl Journal {
         }
         .clone();
         let head = Head::new(tip, chain.clone(), tree.root).sign(&*self.key_of(chain)?);
-        let is_rollover = has_events && chain.origin.closed.is_some() && chain.count() == 1;
+        let is_rollover = has_events && chain.origin.unarchived.is_some() && chain.count() == 1;
         let snapshot = is_rollover.then_some(SnapshotStep::Take);
         Ok(Checkpoint {
             head,

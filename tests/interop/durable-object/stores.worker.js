@@ -1,5 +1,5 @@
 // Lets the store suite open gates on an object's storage, and reach them: /OBJECT/open, /OBJECT/clock, /OBJECT/N/ROUTE.
-// /OBJECT/sql runs a statement, and /OBJECT/rollover gives the closed chain of the gate whose N it is sent.
+// /OBJECT/sql runs a statement, and /OBJECT/rollover prunes and gives the closed chain of the gate whose N it is sent.
 // /OBJECT/load fills its storage, and /OBJECT/open-until opens a gate whose storage fails from some transaction on.
 import { DurableObject } from "cloudflare:workers";
 import { createGate, durableObjectStore } from "governed-tools";
@@ -37,7 +37,9 @@ export class TenantGate extends DurableObject {
       const archive = async (bundle) => {
         closed = await new Response(bundle).text();
       };
-      await this.#gates[await request.json()].rollover({ archive });
+      const gate = this.#gates[await request.json()];
+      await gate.rollover({ archive });
+      await gate.prune({ before: "9999-01-01T00:00:00Z" });
       return new Response(closed);
     }
     url.pathname = `/${route.join("/")}`;

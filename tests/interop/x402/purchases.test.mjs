@@ -4,7 +4,7 @@ import { createHash, generateKeyPairSync } from "node:crypto";
 import { DatabaseSync } from "node:sqlite";
 import { test } from "node:test";
 import { createGate, sqliteStore } from "governed-tools";
-import { rollOver } from "../../support/rollover.mjs";
+import { rollOverAndPrune } from "../../support/rollover.mjs";
 import { serveFetch } from "../../support/serve-fetch.mjs";
 import { demand, requirement, startDemanding } from "./market.mjs";
 import { overHttp, refusalOf, shop } from "./shop.mjs";
@@ -165,7 +165,7 @@ for (const [way, clientOf, redact] of [
     );
     assert.doesNotMatch(gate.exportBundle(), secrets);
 
-    await rollOver(gate);
+    await rollOverAndPrune(gate);
     const restarted = createGate({ ...stored, users: undefined });
     assert.deepEqual(
       (await restarted.client().approvals.get(approvalId)).approval.input,

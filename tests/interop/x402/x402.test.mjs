@@ -10,7 +10,7 @@ import { governX402 } from "governed-tools/x402";
 import { startKeeperHubStandIn } from "../../../examples/keeperhub-stand-in.mjs";
 import { root } from "../../../scripts/paths.mjs";
 import { scratchFolder } from "../../support/programs.mjs";
-import { rollOver } from "../../support/rollover.mjs";
+import { rollOverAndPrune } from "../../support/rollover.mjs";
 import { serveFetch } from "../../support/serve-fetch.mjs";
 import {
   buyer,
@@ -601,7 +601,7 @@ test("a rejection binds a fetch that never heard of its request, for a day and a
   const { gate, buy, signed, vote } = await afterLostAnswer(t, "2000000");
   await vote((await gate.client().gate.approvals()).items[0].id, "rejected");
   await assert.rejects(buy(), { code: "approval_rejected" });
-  await rollOver(gate);
+  await rollOverAndPrune(gate);
   for (const _ of [1, 2])
     await assert.rejects(buy(), { code: "approval_rejected" });
   letADayPass(t);
@@ -613,7 +613,7 @@ test("a request that nobody decided has expired after a rollover, and the next f
   const { gate, buy } = await afterLostAnswer(t, "2000000");
   const { approvalId } = await refusalOf(buy());
   letADayPass(t);
-  await rollOver(gate);
+  await rollOverAndPrune(gate);
   await assert.rejects(buy(), { code: "approval_expired", approvalId });
   await assert.rejects(buy(), { code: "approval_required" });
 });

@@ -5,7 +5,7 @@ use crate::gate::config::{Config, Warning};
 use crate::gate::directory::Directory;
 use crate::gate::journal::Tx;
 use crate::gate::operations::policy::{differences, stopped_by_hand};
-use crate::gate::operations::rollover::UNFINISHED;
+use crate::gate::operations::{prune, rollover};
 use crate::json::Invalid;
 use crate::policy::plan::Scope;
 
@@ -20,16 +20,19 @@ pub fn warnings(config: &Config, tx: &Tx) -> Result<Vec<Warning>> {
     let mut advice = Vec::from_iter(run_time_changes(config, tx));
     advice.extend(payments_left_out(config, tx)?);
     advice.extend(directory.overruled()?);
-    advice.extend(
-        tx.chain()
-            .origin
-            .closed
-            .as_ref()
-            .map(|_| Invalid::field("store", UNFINISHED)),
-    );
+    advice.extend(unfinished_work(tx));
     let mut warnings = config.warnings(&directory.everyone()?);
     warnings.extend(advice.iter().map(Warning::advice));
     Ok(warnings)
+}
+
+fn unfinished_work(tx: &Tx) -> Option<Invalid> {
+    let origin = &tx.chain().origin;
+    let rollover = origin
+        .has_unfinished_rollover()
+        .then_some(rollover::UNFINISHED);
+    let problem = rollover.or(origin.is_dropping.then_some(prune::UNFINISHED))?;
+    Some(Invalid::field("store", problem))
 }
 
 /// Whoever takes `payments` out of a server's config and restarts it may believe that nothing is paid.
