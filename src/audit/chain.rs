@@ -55,13 +55,13 @@ pub struct Chain {
 /// A [`Chain`] as a checkpoint stores it.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct SavedChain {
+pub struct SavedChain<O = Rc<Origin>> {
     instance_id: String,
     seq: u64,
     hash: String,
     /// The state of the running SHA-256 over all event hashes, which a manifest needs, in hex.
     digest_state: String,
-    origin: Rc<Origin>,
+    origin: O,
 }
 
 impl Chain {
@@ -93,7 +93,7 @@ impl Chain {
         }
     }
 
-    pub fn restore(saved: SavedChain) -> Option<Self> {
+    pub fn restore(saved: SavedChain<impl Into<Rc<Origin>>>) -> Option<Self> {
         let state = base16ct::lower::decode_vec(&saved.digest_state).ok()?;
         let hashes = SerializableState::deserialize(&state.as_slice().try_into().ok()?).ok()?;
         let tip = Tip {
@@ -102,7 +102,7 @@ impl Chain {
         };
         Some(Self {
             instance_id: saved.instance_id,
-            origin: saved.origin,
+            origin: saved.origin.into(),
             tip,
             hashes,
         })

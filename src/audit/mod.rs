@@ -1,8 +1,10 @@
 //! The audit chain in MakerChecker's format: writing it, signing it and verifying it.
 
 mod chain;
+mod closed_chain;
 mod coverage;
 mod event;
+mod format_2_origin;
 mod hash_queue;
 mod lanes;
 mod origin;
@@ -14,8 +16,10 @@ mod verdict;
 mod verify;
 
 pub use chain::{Chain, Contents, Draft, SavedChain, Tip};
+pub use closed_chain::ClosedChain;
 pub use event::{EventFields, genesis_hash};
-pub use origin::{ClosedChain, Origin};
+pub use format_2_origin::Format2Origin;
+pub use origin::{EarlierKey, Origin};
 pub use reader::Part;
 pub use revealed::{revealable_hash, subject_tag};
 pub use sequence::first_gap;

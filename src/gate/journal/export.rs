@@ -56,17 +56,9 @@ impl Export {
         ))
     }
 
-    pub fn of_closed_chain(journal: &Rc<Journal>, closed: &ClosedChain, last_seq: u64) -> Self {
-        let end = Tip {
-            seq: last_seq,
-            hash: closed.head_hash.clone(),
-        };
-        Self::between(
-            journal,
-            Tip::start(&closed.instance_id, closed.after_seq),
-            end,
-            closed.manifest.clone(),
-        )
+    pub fn of_closed_chain(journal: &Rc<Journal>, closed: &ClosedChain) -> Self {
+        let manifest = Some(closed.manifest.clone());
+        Self::between(journal, closed.start(), closed.end(), manifest)
     }
 
     fn between(journal: &Rc<Journal>, start: Tip, end: Tip, manifest: Option<String>) -> Self {
