@@ -71,7 +71,7 @@ impl Journal {
                 stored_bytes.saturating_sub(private.len()),
             ));
             let sealed = |key| seal(key, seq, &event.text("hash"), &session_id, Some(&private));
-            let [own_key, _] = self.seal_keys(&*self.origin()?, seq)?;
+            let own_key = self.seal_keys(&*self.origin()?, seq)?.first().copied();
             let seal = own_key.map(sealed).unwrap_or_default();
             match unwritten {
                 Some(row) => (row.private, row.seal) = (private, seal),
