@@ -50,6 +50,8 @@ pub enum RowKind {
     KeylessListing = 60,
     QueuedNotification = 70,
     NotificationCursor = 71,
+    ArchivedChain = 80,
+    RetentionLease = 81,
 }
 
 /// A row's place among those of its kind. The rows of one group lie together, in the order of

@@ -6,6 +6,7 @@ pub mod activity;
 pub mod approvals;
 mod budgets;
 pub mod calls;
+mod chains;
 pub mod configured;
 pub mod executions;
 pub mod history;
@@ -128,13 +129,15 @@ impl State {
             Event::OwnerChanged(owner) => self.note_owner(owner),
             Event::PolicyApplied(applied) => self.note_policy(applied),
             Event::PaymentPolicyLoaded(loaded) => self.note_payment_policy(header.seq, loaded),
+            Event::ChainArchived(archived) => self.note_archived(archived),
+            Event::ChainPruned(pruned) => self.note_pruned(&pruned),
+            Event::RetentionClaimed(claimed) => self.lease_retention(&claimed),
             // These change no row, so the snapshot that a rollover names is also the state after
             // it.
             Event::Genesis(Genesis {
                 previous: Some(_), ..
             })
             | Event::ChainClosed(_)
-            | Event::ChainArchived(_)
             | Event::ChainDropped(_) => Ok(()),
             Event::Genesis(_)
             | Event::PolicyChanged(_)
