@@ -1,9 +1,13 @@
 /** A verdict, as lines for a person. */
 
 import type { BundleSuccess, Evidence } from "../lib/index.js";
+import type { SeriesVerdict } from "../lib/internal.js";
 import { counted } from "./terminal.js";
 
 type Of<Kind> = Extract<Evidence, { kind: Kind }>;
+
+type Series = Extract<SeriesVerdict, { ok: true }>;
+type Shown = Pick<BundleSuccess, "revealed" | "subjects" | "prunedBefore">;
 
 const UNPINNED =
   "WARNING: the key is not pinned, so anyone could have signed this; give --key FILE";
@@ -33,6 +37,49 @@ function rollovers(
   ];
 }
 
+/** Whether a revealed subject has a session whose values are held back. */
+export const isIncomplete = (verdict: object): boolean =>
+  ((verdict as Shown).subjects?.unrevealed ?? 0) > 0;
+
+function subjectLines(subjects: NonNullable<Shown["subjects"]>): string[] {
+  const { names, count, sessions, erased, pruned, unrevealed } = subjects;
+  const whose =
+    count === 1 ? `subject ${JSON.stringify(names[0])}` : `${count} subjects`;
+  const exceptions = Object.entries({ erased, pruned, unrevealed })
+    .filter(([, number]) => number > 0)
+    .map(([what, number]) => `${number} ${what}`);
+  return [
+    `${whose}: ${counted(sessions, "session")}, ${exceptions.join(", ") || "all revealed"}`,
+    ...subjects.unrevealedIds.map((id) => `left unrevealed: session ${id}`),
+    ...(subjects.unattributed > 0
+      ? [
+          `subject unknown: ${counted(subjects.unattributed, "other session")} opened before the first event; add the earlier bundles`,
+        ]
+      : []),
+  ];
+}
+
+/** Describes the private values that are there, and the history that is not. */
+function values({ revealed, subjects, prunedBefore }: Shown): string[] {
+  return [
+    ...(prunedBefore
+      ? [`history before ${prunedBefore} was pruned from the gate's store`]
+      : []),
+    ...(revealed === undefined
+      ? []
+      : [`${counted(revealed, "private row")} revealed`]),
+    ...(subjects ? subjectLines(subjects) : []),
+  ];
+}
+
+function extentOf(verdict: BundleSuccess): string {
+  if (verdict.bundleKind === "run")
+    return "one run, which cannot show that none was left out";
+  return verdict.previousHeadHash || verdict.nextKeyFingerprint
+    ? "one chain of a series"
+    : "the whole chain";
+}
+
 function bundle({ verdict }: Of<"bundle">): string[] {
   if (!verdict.ok) {
     return [
@@ -42,14 +89,11 @@ function bundle({ verdict }: Of<"bundle">): string[] {
         : []),
     ];
   }
-  const extent =
-    verdict.bundleKind === "full"
-      ? "the whole chain"
-      : "one run, which cannot show that none was left out";
   return [
-    `audit bundle: ${counted(verdict.count, "event")}, ${extent}`,
+    `audit bundle: ${counted(verdict.count, "event")}, ${extentOf(verdict)}`,
     ...(verdict.headHash ? [`head ${verdict.headHash}`] : []),
     ...rollovers(verdict, verdict),
+    ...values(verdict),
     ...signer(verdict.keyFingerprint, verdict.pinned),
   ];
 }
@@ -100,23 +144,36 @@ function findings(evidence: Evidence): string[] {
   }
 }
 
-const headed = (word: string, lines: string[]): string[] =>
-  lines.map((line, index) => `${index === 0 ? word : "    "}  ${line}`);
-
-export function report(evidence: Evidence): string[] {
-  return headed(evidence.verdict.ok ? "PASS" : "FAIL", findings(evidence));
+function headed(verdict: { ok: boolean }, lines: string[]): string[] {
+  const passed = isIncomplete(verdict) ? "INCOMPLETE" : "PASS";
+  const word = verdict.ok ? passed : "FAIL";
+  return lines.map(
+    (line, index) =>
+      `${(index === 0 ? word : "").padEnd(word.length)}  ${line}`,
+  );
 }
 
-export function sequenceReport(
-  bundles: BundleSuccess[],
-  pinned: boolean,
-): string[] {
-  const events = bundles.reduce((sum, { count }) => sum + count, 0);
+export function report(evidence: Evidence): string[] {
+  return headed(evidence.verdict, findings(evidence));
+}
+
+export function seriesReport(series: Series): string[] {
+  const { bundles, extended } = series;
   const last = bundles.at(-1);
-  return headed("PASS", [
-    `${counted(bundles.length, "audit bundle")} with no gap: ${counted(events, "event")}`,
+  const extent =
+    last?.bundleKind === "run"
+      ? "of one run, which cannot show that none was left out"
+      : "with no gap";
+  return headed(series, [
+    `${counted(bundles.length + extended, "audit bundle")} ${extent}: ${counted(series.count, "event")}`,
+    ...(extended > 0
+      ? [
+          `extends ${counted(extended, "earlier export")} with nothing changed or removed`,
+        ]
+      : []),
     `head ${last?.headHash}`,
     ...rollovers(bundles[0], last),
-    ...signer(last?.keyFingerprint, pinned),
+    ...values(series),
+    ...signer(last?.keyFingerprint, series.pinned),
   ]);
 }

@@ -1,7 +1,14 @@
 // Feeds evidence to the core in small chunks, so that its memory does not grow with the file.
-import type { BundleVerdict, Evidence } from "../generated/core.js";
+import type {
+  BundleVerdict,
+  Evidence,
+  SeriesVerdict,
+} from "../generated/core.js";
 import { escapeLoneSurrogates } from "./json-text.js";
 import { core } from "./wasm.js";
+
+/** @internal */
+export type { SeriesVerdict };
 
 /** JSON text, its bytes, a Blob or File, a web or Node stream, or the parsed value. */
 export type EvidenceSource = string | object;
@@ -16,6 +23,11 @@ export interface VerifyBundleOptions {
   /** The signer's key, as SPKI PEM or 64 hex digits. Without it, any signer passes. */
   expectedPublicKeyPem?: string | undefined;
   /**
+   * A bundle that this one must extend. If it does not, `failedSeq` says where
+   * the two part.
+   */
+  earlier?: EvidenceSource | undefined;
+  /**
    * Called as the source is read. If it throws, verification stops and rejects
    * with that error.
    */
@@ -23,7 +35,7 @@ export interface VerifyBundleOptions {
 }
 
 export interface VerifyEvidenceOptions
-  extends Pick<VerifyBundleOptions, "onProgress"> {
+  extends Pick<VerifyBundleOptions, "earlier" | "onProgress"> {
   /** The key of the bundle's or the receipt's signer, as SPKI PEM or 64 hex digits. */
   publicKey?: string | undefined;
   /** The key of a capsule's audit chain. */
@@ -139,11 +151,71 @@ export async function readThrough<Result>(
   return verifier.finish();
 }
 
+/** A handle of the core that takes several sources, and says which it wants next. */
+interface SourcesReader<Result> extends ChunkReader<Result> {
+  wants(): number | undefined;
+  end(): void;
+}
+
+async function* chunksOfAll(source: unknown) {
+  for await (const piece of piecesOf(source)) yield* chunksOf(piece);
+}
+
+/** `open` gives the source at a place, anew each time that it is read. */
+async function readAsWanted<Result>(
+  verifier: SourcesReader<Result>,
+  open: (place: number) => unknown,
+  onProgress: VerifyBundleOptions["onProgress"],
+): Promise<Result> {
+  const reading = new Map<number, AsyncGenerator<Uint8Array, void>>();
+  let bytes = 0;
+  try {
+    for (let at = verifier.wants(); at !== undefined; at = verifier.wants()) {
+      const chunks = reading.get(at) ?? chunksOfAll(open(at));
+      reading.set(at, chunks);
+      const { value: chunk } = await chunks.next();
+      if (chunk && verifier.push(chunk)) {
+        bytes += chunk.length;
+        encourageCollection(chunk.length);
+        onProgress?.({ bytes, events: verifier.events() });
+      } else {
+        verifier.end();
+        reading.delete(at);
+        await chunks.return();
+      }
+    }
+  } catch (error) {
+    verifier.free();
+    await Promise.allSettled(
+      [...reading.values()].map((left) => left.return()),
+    );
+    throw error;
+  }
+  return verifier.finish();
+}
+
+function readBesideEarlier(
+  verifier: SourcesReader<BundleVerdict>,
+  source: EvidenceSource,
+  { earlier, onProgress }: VerifyBundleOptions,
+): Promise<BundleVerdict> {
+  return readAsWanted(verifier, (at) => [earlier, source][at], onProgress);
+}
+
+const hasEarlier = <Options extends VerifyBundleOptions>(
+  options: Options | undefined,
+): options is Options & { earlier: EvidenceSource } =>
+  options?.earlier !== undefined && options.earlier !== null;
+
 /** Verifies an audit bundle offline. Any content gets a verdict; only a bad option or a failed read rejects. */
 export async function verifyBundle(
   source: EvidenceSource,
   options?: VerifyBundleOptions,
 ): Promise<BundleVerdict> {
+  if (hasEarlier(options)) {
+    const verifier = core().BundlesHandle.forBundle(options);
+    return readBesideEarlier(verifier, source, options);
+  }
   const { verdict } = await readThrough<Evidence>(
     core().EvidenceHandle.forBundle(options),
     source,
@@ -157,6 +229,11 @@ export async function verifyEvidence(
   source: EvidenceSource,
   options?: VerifyEvidenceOptions,
 ): Promise<Evidence> {
+  if (hasEarlier(options)) {
+    const verifier = core().BundlesHandle.forEvidence(options);
+    const verdict = await readBesideEarlier(verifier, source, options);
+    return { kind: "bundle", verdict };
+  }
   return readThrough(
     core().EvidenceHandle.forAnyKind(options),
     source,
@@ -165,12 +242,14 @@ export async function verifyEvidence(
 }
 
 /**
- * @internal Returns the first bundle that does not follow the one before it, if
- * any. Each must have verified.
+ * @internal Verifies `count` bundles as one history. `open` may be asked for a
+ * bundle more than once.
  */
-export function firstGap(
-  verdicts: BundleVerdict[],
-  options: Pick<VerifyEvidenceOptions, "publicKey">,
-): { place: number; reason: string } | null {
-  return core().firstGap(JSON.stringify(verdicts), options);
+export async function verifySeries(
+  count: number,
+  open: (place: number) => EvidenceSource,
+  options: Pick<VerifyEvidenceOptions, "publicKey" | "onProgress">,
+): Promise<SeriesVerdict> {
+  const verifier = core().BundlesHandle.forSeries(count, options);
+  return readAsWanted(verifier, open, options.onProgress);
 }

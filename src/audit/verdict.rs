@@ -36,6 +36,7 @@ pub enum BundleFailureCode {
     SubjectMismatch,
     EarlierInvalid,
     NotAnExtension,
+    NotInSequence,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Tsify)]

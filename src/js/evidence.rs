@@ -1,15 +1,14 @@
 //! The verifier that `lib/verify.ts` feeds with chunks.
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use wasm_bindgen::prelude::*;
 
 use super::json::to_js;
-use super::options::{Callback, read_options};
-use crate::audit;
+use super::options::{Callback, Opaque, read_options};
+use crate::audit::{ExtensionVerifier, ReadsSources, SeriesVerifier};
 use crate::crypto::PublicKey;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::evidence::EvidenceVerifier;
-use crate::json::Document;
 
 #[wasm_bindgen]
 pub struct EvidenceHandle {
@@ -20,8 +19,10 @@ pub struct EvidenceHandle {
 /// A misspelt key option would leave the evidence unpinned, so unknown options are refused.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub(super) struct BundleOptions {
-    pub expected_public_key_pem: Option<String>,
+struct BundleOptions {
+    expected_public_key_pem: Option<String>,
+    #[expect(dead_code, reason = "TypeScript reads it")]
+    earlier: Option<Opaque>,
     #[expect(dead_code, reason = "TypeScript calls it, as it reads the chunks")]
     on_progress: Option<Callback>,
 }
@@ -31,6 +32,8 @@ pub(super) struct BundleOptions {
 struct EvidenceOptions {
     public_key: Option<String>,
     audit_public_key: Option<PublicKey>,
+    #[expect(dead_code, reason = "TypeScript reads it")]
+    earlier: Option<Opaque>,
     #[expect(dead_code, reason = "TypeScript calls it, as it reads the chunks")]
     on_progress: Option<Callback>,
 }
@@ -72,23 +75,76 @@ impl EvidenceHandle {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct GapOptions {
+struct SeriesOptions {
     public_key: Option<PublicKey>,
 }
 
-#[derive(Serialize)]
-struct Gap {
-    place: u32,
-    reason: &'static str,
+enum Several {
+    Extension(Box<ExtensionVerifier>),
+    Series(Box<SeriesVerifier>),
 }
 
-/// Returns the first `Gap` between bundles, or `null` if they follow each other. `verdicts` is a
-/// JSON list of their verdicts.
-#[wasm_bindgen(js_name = firstGap)]
-pub fn first_gap(verdicts: &str, options: &JsValue) -> Result<JsValue> {
-    let GapOptions { public_key: pin } = read_options(options)?;
-    let verdicts = Document::parse(verdicts, 2)
-        .map_err(|_| Error::invalid_option("verdicts", "must be JSON"))?;
-    let gap = audit::first_gap(verdicts.root(), pin);
-    to_js(&gap.map(|(place, reason)| Gap { place, reason }))
+/// A verifier of several bundles. `ReadsSources` says how it is fed.
+#[wasm_bindgen]
+pub struct BundlesHandle(Several);
+
+impl BundlesHandle {
+    fn extending(pin: Option<String>) -> Self {
+        Self(Several::Extension(ExtensionVerifier::new(pin).into()))
+    }
+
+    fn verifier(&mut self) -> &mut dyn ReadsSources {
+        match &mut self.0 {
+            Several::Extension(verifier) => &mut **verifier,
+            Several::Series(verifier) => &mut **verifier,
+        }
+    }
+}
+
+#[wasm_bindgen]
+impl BundlesHandle {
+    /// Takes the options of `verifyBundle`, when they have `earlier`.
+    #[wasm_bindgen(js_name = forBundle)]
+    pub fn for_bundle(options: &JsValue) -> Result<Self> {
+        let options: BundleOptions = read_options(options)?;
+        Ok(Self::extending(options.expected_public_key_pem))
+    }
+
+    /// Takes the options of `verifyEvidence`, when they have `earlier`.
+    #[wasm_bindgen(js_name = forEvidence)]
+    pub fn for_evidence(options: &JsValue) -> Result<Self> {
+        let options: EvidenceOptions = read_options(options)?;
+        Ok(Self::extending(options.public_key))
+    }
+
+    #[wasm_bindgen(js_name = forSeries)]
+    pub fn for_series(bundles: usize, options: &JsValue) -> Result<Self> {
+        let SeriesOptions { public_key } = read_options(options)?;
+        let verifier = SeriesVerifier::new(bundles, public_key);
+        Ok(Self(Several::Series(verifier.into())))
+    }
+
+    pub fn wants(&mut self) -> Option<usize> {
+        self.verifier().wants()
+    }
+
+    pub fn push(&mut self, chunk: &[u8]) -> bool {
+        self.verifier().push(chunk)
+    }
+
+    pub fn end(&mut self) {
+        self.verifier().end();
+    }
+
+    pub fn events(&mut self) -> f64 {
+        self.verifier().events() as f64
+    }
+
+    /// Returns the verdict, and frees the handle.
+    pub fn finish(self) -> Result<JsValue> {
+        match self.0 {
+            Several::Extension(verifier) => to_js(&verifier.finish()),
+            Several::Series(verifier) => to_js(&verifier.finish()),
+        }
+    }
 }

@@ -1,22 +1,26 @@
+import { createReadStream } from "node:fs";
 import {
   type Evidence,
   type VerifyEvidenceOptions,
   verifyEvidence,
 } from "../../lib/index.js";
-import { firstGap } from "../../lib/internal.js";
+import { verifySeries } from "../../lib/internal.js";
 import { defineCommand } from "../command.js";
-import { Exit, Failure, UsageError } from "../failure.js";
+import { Exit, Failure, UsageError, unreadable } from "../failure.js";
+import { progressBar } from "../progress.js";
 import { streamFile } from "../stream-file.js";
 import { print, printJson } from "../terminal.js";
 import { readText } from "../text-file.js";
 import { isLocated } from "../trace.js";
-import { report, sequenceReport } from "../verdict-report.js";
+import { isIncomplete, report, seriesReport } from "../verdict-report.js";
 
 const HELP = `Usage: governed-tools verify FILE|- (--key FILE | --unpinned) [options]
-       governed-tools verify BUNDLE BUNDLE... (--key FILE | --unpinned) [options]
+       governed-tools verify EARLIER LATER (--key FILE | --unpinned) [options]
+       governed-tools verify BUNDLE BUNDLE BUNDLE... (--key FILE | --unpinned) [options]
 
 Checks an audit bundle, a payment receipt or a capsule, offline. "-" reads standard input.
-Several bundles, oldest first, must be one gate's chains with no gap; --key may be the key of any of them.
+Of two bundles, the second must extend the first. More may come in any order, and must be one gate's
+chains with no gap. --key may be the key of any of the chains.
 
   --key FILE         the signer's public key, as PEM or 64 hex digits
   --audit-key FILE   for a capsule: the public key of its audit chain
@@ -25,9 +29,11 @@ Several bundles, oldest first, must be one gate's chains with no gap; --key may 
   --json             print the verdict as JSON
   --quiet            print no verdict; only the exit code tells
 
-Exit codes: 0 verified, 1 not verified, 2 wrong usage or unreadable input.`;
+Exit codes: 0 verified, 1 not verified or a revealed subject's session left out,
+2 wrong usage or unreadable input.`;
 
 interface Result {
+  /** Whether the command succeeds. */
   ok: boolean;
   json: object;
   lines: string[];
@@ -71,10 +77,22 @@ function resultOf(evidence: Evidence, acceptsUnpinned: boolean): Result {
     throw keyNeeded("--audit-key FILE", "the capsule's audit chain");
   const { verdict, ...about } = evidence;
   return {
-    ok: verdict.ok,
+    ok: verdict.ok && !isIncomplete(verdict),
     json: { ...verdict, ...about },
     lines: report(evidence),
   };
+}
+
+async function* chunksOf(file: string): AsyncGenerator<Uint8Array> {
+  if (file === "-" && process.stdin.readableEnded)
+    throw new UsageError(
+      "these bundles must be read twice, so give files and not standard input",
+    );
+  try {
+    yield* file === "-" ? process.stdin : createReadStream(file);
+  } catch (error) {
+    throw unreadable(file, error);
+  }
 }
 
 async function verifySequence(
@@ -82,29 +100,21 @@ async function verifySequence(
   publicKey: string | undefined,
   showProgress: boolean,
 ): Promise<Result> {
-  const failed = (file: string | undefined, reason: string, more = {}) => ({
-    ok: false,
-    json: { ok: false, code: "not_in_sequence", reason, ...more, file },
-    lines: [`FAIL  ${file}: ${reason}`],
-  });
-  const bundles = [];
-  for (const file of files) {
-    const { kind, verdict } = await read(file, {}, showProgress);
-    if (kind !== "bundle")
-      throw new UsageError(
-        `${file} is a ${kind}; only bundles are verified together`,
-      );
-    if (!verdict.ok) return failed(file, verdict.reason, verdict);
-    bundles.push(verdict);
+  const progress = showProgress ? progressBar(undefined) : undefined;
+  const verdict = await verifySeries(
+    files.length,
+    (place) => chunksOf(files[place] ?? ""),
+    { publicKey, onProgress: progress?.update },
+  ).finally(progress?.clear);
+  if ("ok" in verdict) {
+    const lines = seriesReport(verdict);
+    return { ok: !isIncomplete(verdict), json: verdict, lines };
   }
-  const gap = firstGap(bundles, { publicKey });
-  if (gap) return failed(files[gap.place], gap.reason);
-  const pinned = publicKey !== undefined;
-  return {
-    ok: true,
-    json: { ok: true, pinned, bundles },
-    lines: sequenceReport(bundles, pinned),
-  };
+  const { failure, place } = verdict;
+  const file = files[place];
+  const problem = `${file}: ${failure.reason}`;
+  if (failure.code === "invalid_json") throw new Failure(Exit.Usage, problem);
+  return { ok: false, json: { ...failure, file }, lines: [`FAIL  ${problem}`] };
 }
 
 export const command = defineCommand({
