@@ -161,6 +161,7 @@ export {
 } from "./errors.js";
 export {
   createGate,
+  type ExportOptions,
   type Gate,
   type GateClientOptions,
   type GateOptions,

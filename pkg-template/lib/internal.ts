@@ -53,4 +53,4 @@ export {
   x402Authorizer,
 } from "./sbo3l/x402.js";
 export { snapshot } from "./snapshot.js";
-export { firstGap } from "./verify.js";
+export { type SeriesVerdict, verifySeries } from "./verify.js";

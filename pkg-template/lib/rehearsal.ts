@@ -35,7 +35,7 @@ export function testPolicy(
 export async function replayPolicy(
   policy: Policy,
   source: EvidenceSource | Gate,
-  options?: VerifyBundleOptions,
+  options?: Omit<VerifyBundleOptions, "earlier">,
 ): Promise<ReplayReport> {
   const gate = handleOf(source);
   if (gate) return core().replayGate({ policy }, gate, options);

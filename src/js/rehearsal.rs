@@ -5,7 +5,6 @@ use serde::{Deserialize, Serialize};
 use wasm_bindgen::prelude::*;
 
 use super::errors::thrown;
-use super::evidence::BundleOptions;
 use super::executor::promise;
 use super::gate::GateHandle;
 use super::host::host;
@@ -66,6 +65,14 @@ pub fn replay_gate(parts: &JsValue, gate: &GateHandle, options: &JsValue) -> Res
     }))
 }
 
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct BundleReplayOptions {
+    expected_public_key_pem: Option<String>,
+    #[expect(dead_code, reason = "TypeScript calls it, as it reads the chunks")]
+    on_progress: Option<Callback>,
+}
+
 #[wasm_bindgen]
 pub struct BundleReplayHandle(BundleReplay);
 
@@ -73,7 +80,7 @@ pub struct BundleReplayHandle(BundleReplay);
 impl BundleReplayHandle {
     #[wasm_bindgen(constructor)]
     pub fn new(parts: &JsValue, options: &JsValue) -> Result<Self> {
-        let options: BundleOptions = read_options(options)?;
+        let options: BundleReplayOptions = read_options(options)?;
         Ok(Self(BundleReplay::new(
             replay_under(parts)?,
             options.expected_public_key_pem,
