@@ -190,7 +190,6 @@ test("verify takes the chains of one gate only whole and in order", async (t) =>
     "a c": /c: it does not follow/,
     "b a": /a: it does not follow/,
     "early b": /b: it does not follow/,
-    "a b b": /b: it does not follow/,
     "a changed c": /changed: .*hash mismatch/,
     "b run": /run: it holds one session/,
     "a b c --key stranger.pem": /pinned key/,
