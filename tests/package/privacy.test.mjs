@@ -86,10 +86,8 @@ async function work({ as, runner, check, sessionId }, secret, id = sessionId) {
 }
 
 describe("keep", () => {
-  test("private holds everything off the chain, and shows it to those who may see the session", async () => {
-    const scene = await office({
-      policy: keeping({ input: "private", output: "private" }),
-    });
+  test("by default holds everything off the chain, and shows it to those who may see the session", async () => {
+    const scene = await office({ policy: keeping({}) });
     await work(scene, "Zelda");
     assert.doesNotMatch(scene.gate.exportBundle(), /Zelda/);
     const [succeeded, failed, denied, , , , rejected] = await callsOf(
@@ -111,6 +109,63 @@ describe("keep", () => {
     assert.equal(auditEvents[1].payload.input.to, "Zelda in");
     assert.deepEqual(await callsOf(scene.as("plain")), []);
     await assertVerifies(scene.gate);
+  });
+
+  /** Returns the payloads that a session's reader gets, without what differs from run to run. */
+  async function payloadsUnder(keep) {
+    const scene = await office({ policy: keeping({}), keep });
+    const { session } = await scene.runner.proxy.openSession({
+      label: "Zelda's ticket",
+      externalRef: "Zelda-1",
+    });
+    await work(scene, "Zelda", session.id);
+    await scene.runner.proxy.closeSession(session.id);
+    const detail = await scene.runner.proxy.getSession(session.id);
+    const text = JSON.stringify([
+      detail.session.label,
+      detail.session.external_ref,
+      detail.auditEvents.map(({ payload }) => payload),
+    ]);
+    return {
+      bundle: scene.gate.exportBundle(),
+      read: JSON.parse(text.replace(/[0-9a-f][0-9a-f.-]{30,}/g, "random")),
+    };
+  }
+
+  test("of the gate covers labels too, and a session reads the same whatever it is", async () => {
+    const hidden = await payloadsUnder({});
+    const shown = await payloadsUnder({ input: "chain", output: "chain" });
+    assert.doesNotMatch(hidden.bundle, /Zelda/);
+    for (const text of ["Zelda's ticket", "Zelda-1", "Zelda in", "Zelda out"])
+      assert.ok(shown.bundle.includes(text), text);
+    assert.deepEqual(hidden.read, shown.read);
+  });
+
+  test("of a skill outranks the gate's, one half at a time", async () => {
+    const { gate, admin, runner, sessionId, check } = await office({
+      policy: keeping({ input: "chain" }),
+      keep: { input: "hash", output: "hash" },
+    });
+    const { checkId } = await check("spend@1", { amount: 1, to: "shown" });
+    await runner.proxy.record(sessionId, { checkId, output: "Zelda" });
+    assert.match(gate.exportBundle(), /shown/);
+    assert.equal((await callsOf(admin))[0].output, null);
+  });
+
+  test("of chain ends as soon as a policy leaves it out", async () => {
+    const { gate, admin, check } = await office({
+      policy: keeping({ input: "chain" }),
+    });
+    await applyPolicy(admin, officePolicy());
+    await check("spend@1", { amount: 1, to: "Zelda" });
+    assert.doesNotMatch(gate.exportBundle(), /Zelda/);
+  });
+
+  test("refuses an unknown place", () => {
+    assert.throws(() => createGate({ keep: { input: "privat" } }), {
+      code: "invalid_option",
+      message: /keep\.input/,
+    });
   });
 
   test("hash stores nothing but a salted hash, once an approval has ended", async () => {
@@ -147,7 +202,7 @@ describe("keep", () => {
 
   test("of the output alone leaves the arguments on the chain", async () => {
     const { gate, runner, sessionId, check } = await office({
-      policy: keeping({ output: "private" }),
+      policy: keeping({ input: "chain", output: "private" }),
     });
     const { checkId } = await check("spend@1", { amount: 1, to: "shown" });
     await runner.proxy.record(sessionId, { checkId, output: "Zelda" });
@@ -170,6 +225,7 @@ describe("keep", () => {
   test("still covers the calls that are under way when it is lifted", async () => {
     const { gate, admin, as, runner, sessionId, check } = await office({
       policy: keeping({ input: "private", output: "private" }),
+      keep: { input: "chain", output: "chain" },
     });
     const { checkId } = await check("spend@1", { amount: 1 });
     const { approvalId } = await check("pay@1", { amount: 1, to: "Zelda" });
@@ -208,7 +264,7 @@ describe("keep", () => {
       (await admin.gate.policy()).policy.skills["spend@1"].keep;
     await applyPolicy(admin, keeping({ input: "private" }));
     await applyPolicy(admin, officePolicy());
-    assert.deepEqual(await kept(), { input: "private", output: "chain" });
+    assert.deepEqual(await kept(), { input: "private" });
     await applyPolicy(admin, officePolicy(), { prune: true });
     assert.equal(await kept(), undefined);
   });

@@ -3,22 +3,28 @@
 //! A private row has up to two parts. `payload` is what the state needs and the chain does not
 //! show. `kept` is for people to read, and no state depends on it, so `erase` can drop it whole.
 
+mod busiest;
+mod reading;
+
 use std::cell::Cell;
 
+use super::Tx;
 use crate::crypto::{hex, sha256_hex};
 use crate::error::{Error, ErrorCode, Result};
-use crate::gate::events::{CheckDenied, Event, ResultRecorded};
+use crate::gate::events::{CheckAllowed, CheckDenied, Event, ResultRecorded};
 use crate::gate::state::registry::Registry;
 use crate::host::Host;
 use crate::ids::seq_of_event_id;
 use crate::json::{CanonicalJson, Document, Json, ObjectWriter, Value};
 use crate::limits::BUNDLE_DEPTH;
-use crate::policy::{DeniedInput, Keep, KeptIn};
+use crate::policy::{DeniedInput, Keep, KeepPolicy, KeptIn};
 
 /// Takes a payload's JSON and the event's type, and returns the JSON that the chain may show.
 pub type Redact = Box<dyn Fn(&str, &str) -> Result<String>>;
 
 pub(super) const PRIVATE_HASH: &str = "privateSha256";
+/// Names the row without its `payload`, where that holds what no export may reveal.
+pub(super) const KEPT_HASH: &str = "keptSha256";
 /// What a reader gets in place of a value that is gone.
 pub const ERASED: &str = "erased";
 const REASON_OFF_CHAIN: &str = "the reason may quote an argument, so it is kept off the chain";
@@ -27,6 +33,8 @@ const PAYLOAD_DEPTH: usize = BUNDLE_DEPTH - 3;
 
 pub struct Privacy {
     pub redact: Option<Redact>,
+    /// The `keep` option as it was given.
+    pub keep: Cell<KeepPolicy>,
     /// The `deniedInput` option as it was given.
     pub denied_input: Cell<Option<DeniedInput>>,
 }
@@ -48,6 +56,35 @@ pub(super) fn unstorable(problem: &dyn std::fmt::Display) -> Error {
     )
 }
 
+/// The salt keeps a short secret from being guessed from its hash.
+fn new_salt(host: &dyn Host) -> Result<String> {
+    let mut salt = [0; 16];
+    host.fill_random(&mut salt)?;
+    Ok(hex(&salt))
+}
+
+impl Tx<'_> {
+    pub fn new_salt(&self) -> Result<String> {
+        new_salt(&*self.journal.host)
+    }
+
+    /// Returns where the values of a call that begins now are kept.
+    pub fn keep_of(&self, skill_ref: &str) -> Keep {
+        let fallback = self.journal.privacy.keep.get().or(Keep::PRIVATE);
+        self.state.registry.keep_of(skill_ref, u64::MAX, fallback)
+    }
+}
+
+/// The keyed hashes by which a session is found. They are erased with it, so they stay off the
+/// chain.
+const LOOKUPS: [&str; 3] = ["onBehalfOfLookup", "refLookup", "subjectLookup"];
+const LABELS: [&str; 2] = ["externalRef", "label"];
+
+/// Returns the seq of the check or approval with which a call began.
+fn began_at(id: Option<&str>) -> u64 {
+    id.and_then(seq_of_event_id).unwrap_or(u64::MAX)
+}
+
 /// Returns the name of the payload's member that may hold credentials, and so stays off the chain.
 fn credential_field(event: &Event) -> Option<&'static str> {
     match event {
@@ -66,12 +103,23 @@ fn credential_field(event: &Event) -> Option<&'static str> {
 
 /// Returns the members of the payload that the skill's `keep` holds off the chain, and where each
 /// goes.
-fn off_chain(event: &Event, registry: &Registry, is_redacted: bool) -> Vec<(&'static str, KeptIn)> {
+fn off_chain(
+    event: &Event,
+    registry: &Registry,
+    fallback: Keep,
+    is_redacted: bool,
+) -> Vec<(&'static str, KeptIn)> {
+    if matches!(event, Event::SessionOpened(_) | Event::SessionClosed(_))
+        && fallback.input != KeptIn::Chain
+    {
+        // People find a session by its label, so a hash of it would not do.
+        return LABELS.map(|name| (name, KeptIn::Private)).into();
+    }
     let Some((skill_ref, began_with)) = event.tool_call() else {
         return Vec::new();
     };
-    let began_at = began_with.and_then(seq_of_event_id).unwrap_or(u64::MAX);
-    let Keep { input, output } = registry.keep_of(skill_ref, began_at);
+    let began_at = began_at(began_with);
+    let Keep { input, output } = registry.keep_of(skill_ref, began_at, fallback);
     let quotes_input = event
         .as_denial()
         .is_none_or(|denial| denial.code.may_quote_input());
@@ -102,7 +150,7 @@ fn off_chain(event: &Event, registry: &Registry, is_redacted: bool) -> Vec<(&'st
         ),
         (
             "answers",
-            beside_input.max(place_of_shared_answers(event, registry, began_at)),
+            beside_input.max(place_of_shared_answers(event, registry, began_at, fallback)),
         ),
         ("input", input),
         ("inputAsSent", input),
@@ -118,7 +166,12 @@ fn off_chain(event: &Event, registry: &Registry, is_redacted: bool) -> Vec<(&'st
 
 /// An MCP server on stdio does not say which of its open calls a question is for. Such an answer
 /// names the skills of them all, and is kept as the strictest of them asks.
-fn place_of_shared_answers(event: &Event, registry: &Registry, began_at: u64) -> KeptIn {
+fn place_of_shared_answers(
+    event: &Event,
+    registry: &Registry,
+    began_at: u64,
+    fallback: Keep,
+) -> KeptIn {
     let Event::ResultRecorded(ResultRecorded {
         answers: Some(answers),
         ..
@@ -132,18 +185,41 @@ fn place_of_shared_answers(event: &Event, registry: &Registry, began_at: u64) ->
         .items()
         .flat_map(|answer| answer.get("skillRefs").items());
     skills
-        .map(|skill| registry.keep_of(&skill.text(), began_at).input)
+        .map(|skill| registry.keep_of(&skill.text(), began_at, fallback).input)
         .fold(KeptIn::Chain, KeptIn::max)
 }
 
 impl Privacy {
+    /// Returns where this event's values go if its skill names no `keep`.
+    fn fallback(&self, event: &Event) -> Keep {
+        let is_wanted_on_chain =
+            event.as_denial().is_some() && self.denied_input.get() == Some(DeniedInput::Chain);
+        let unnamed = if is_wanted_on_chain {
+            Keep::CHAIN
+        } else {
+            Keep::PRIVATE
+        };
+        self.keep.get().or(unnamed)
+    }
+
     pub(super) fn split(
         &self,
         mut event: Event,
         registry: &Registry,
         host: &dyn Host,
     ) -> Result<Parts> {
-        let off_chain = off_chain(&event, registry, self.redact.is_some());
+        let fallback = self.fallback(&event);
+        if self.redact.is_none()
+            && let Some(split) = busiest::split(&mut event, registry, fallback, host)?
+        {
+            return Ok(Parts {
+                shown: split.shown,
+                private: split.private,
+                names_private: true,
+                event,
+            });
+        }
+        let off_chain = off_chain(&event, registry, fallback, self.redact.is_some());
         let input_place = off_chain
             .iter()
             .find(|(name, _)| *name == "input")
@@ -156,14 +232,11 @@ impl Privacy {
             .redact
             .as_ref()
             .filter(|_| !matches!(event, Event::Genesis(_) | Event::ChainClosed(_)));
-        let withheld = credential_field(&event);
-        // A session's context decides calls, so the chain must vouch for it.
-        let has_context = matches!(&event, Event::SessionOpened(opened) if opened.has_context);
-        // It must also vouch for a purchase that is paid in place of an approved one, since readers
-        // are then shown that purchase.
-        let has_purchase = matches!(event, Event::PaymentDecided(_)) && never_shown.is_some();
-        let must_vouch = has_context || has_purchase;
-        if redact.is_none() && withheld.is_none() && off_chain.is_empty() && !must_vouch {
+        let credential = credential_field(&event);
+        // The chain must vouch for what decides calls, such as a session's context, and for what an
+        // export may reveal. A purchase that only waits for approval is neither.
+        let must_vouch = never_shown.is_some() && !matches!(&event, Event::ApprovalRequested(_));
+        if redact.is_none() && credential.is_none() && off_chain.is_empty() && !must_vouch {
             let private = never_shown.map(|mut kept| private_row(None, None, Some(kept.finish())));
             return Ok(Parts {
                 shown: whole,
@@ -177,38 +250,34 @@ impl Privacy {
         // those are.
         let hides_charges =
             event.as_allow().is_some() && (redact.is_some() || input_place.is_some());
-        let withheld = if hides_charges {
-            Some("charges")
-        } else {
-            withheld
+        let is_withheld = |name: &str| {
+            Some(name) == credential
+                || (hides_charges && name == "charges")
+                || LOOKUPS.contains(&name)
         };
         let whole = whole.parse();
         let mut shown = parse(
             ObjectWriter::default()
-                .copy(whole.root(), &|name, _| Some(name) != withheld)
+                .copy(whole.root(), &|name, _| !is_withheld(name))
                 .finish(),
         )?;
         if let Some(redact) = redact {
             shown = redacted(redact, shown.root(), event.event_type())?;
         }
-        // The salt keeps a short secret from being guessed from its hash.
-        let mut salt = [0; 16];
-        host.fill_random(&mut salt)?;
-        let salt = hex(&salt);
+        let salt = new_salt(host)?;
         let mut kept = never_shown.unwrap_or_default();
-        let (public, has_moved) =
-            move_off_chain(&event, shown.root(), &off_chain, &salt, &mut kept)?;
+        let (public, has_moved) = move_off_chain(shown.root(), &off_chain, &salt, &mut kept)?;
         let public = parse(public)?;
 
-        let needed_whole = needed(&event, whole.root(), registry)?;
+        let needed_whole = needed(&event, whole.root(), registry, redact.is_some())?;
         let is_enough = needed_whole
             .root()
-            .same_as(needed(&event, public.root(), registry)?.root());
+            .same_as(needed(&event, public.root(), registry, redact.is_some())?.root());
         let payload = (!is_enough).then(|| needed_whole.root());
         let kept = kept.finish();
         let kept = (kept != Json::empty_object()).then_some(kept);
-        let names_private = has_moved || must_vouch || !is_enough;
-        let private = match names_private || kept.is_some() {
+        let names_private = has_moved || kept.is_some() || !is_enough;
+        let private = match names_private {
             true => private_row(Some(&salt), payload, kept),
             false => String::new(),
         };
@@ -235,7 +304,12 @@ impl Privacy {
         input_place: Option<KeptIn>,
     ) -> Option<ObjectWriter> {
         let (name, value) = match event {
-            Event::SessionOpened(opened) => ("context", opened.context.take()?),
+            Event::SessionOpened(opened) => {
+                let members = opened.never_shown.take()?;
+                let mut kept = ObjectWriter::default();
+                kept.copy(members.parse().ok()?.root(), &|_, _| true);
+                return Some(kept);
+            }
             Event::Blocked(denied)
             | Event::SodViolation(denied)
             | Event::LimitViolation(denied) => {
@@ -301,7 +375,6 @@ fn private_row(salt: Option<&str>, payload: Option<Value>, kept: Option<Json>) -
 
 /// Returns the payload without the members that `keep` holds back, and whether it had any.
 fn move_off_chain(
-    event: &Event,
     payload: Value,
     off_chain: &[(&str, KeptIn)],
     salt: &str,
@@ -312,7 +385,7 @@ fn move_off_chain(
     for (name, value) in payload
         .sorted_members()
         .into_iter()
-        .filter(|(name, _)| name != PRIVATE_HASH)
+        .filter(|(name, _)| name != PRIVATE_HASH && name != KEPT_HASH)
     {
         let place = off_chain
             .iter()
@@ -322,8 +395,6 @@ fn move_off_chain(
                 public.put(&name, &value);
                 continue;
             }
-            // The state needs an approval's arguments, so the row's `payload` has them already.
-            KeptIn::Private if matches!(event, Event::ApprovalRequested(_)) => {}
             KeptIn::Private => _ = kept.put(&name, &value),
             KeptIn::Hash => {
                 let text = value.canonical().map_err(|problem| unstorable(&problem))?;
@@ -343,7 +414,7 @@ fn move_off_chain(
 
 /// These hold nobody's data, and a record without them would be untrue, so `redact` cannot change
 /// them.
-const MARKS: [&str; 2] = ["inputDiffers", "standIns"];
+const MARKS: [&str; 3] = ["inputDiffers", "standIns", "subjectTag"];
 
 fn redacted(redact: &Redact, payload: Value, event_type: &str) -> Result<Document<'static>> {
     let failed = |problem| {
@@ -373,13 +444,20 @@ fn redacted(redact: &Redact, payload: Value, event_type: &str) -> Result<Documen
 
 /// Returns the part of a payload that the state depends on. The rest is gone once `redact` drops
 /// it.
-fn needed(event: &Event, payload: Value, registry: &Registry) -> Result<Document<'static>> {
+fn needed(
+    event: &Event,
+    payload: Value,
+    registry: &Registry,
+    is_redacted: bool,
+) -> Result<Document<'static>> {
     let is_needed = |name: &str, _: Value| match name {
         "output" | "error" | "reason" | "detail" | PRIVATE_HASH => false,
         "inputSha256" | "outputSha256" | "errorSha256" | "reasonSha256" => false,
         "inputAsSent" | "inputAsSentSha256" | "inputDiffers" | "standIns" => false,
         "linksSha256" | "meta" | "metaSha256" | "answers" | "answersSha256" => false,
         "input" | "links" => matches!(event, Event::ApprovalRequested(_)),
+        // A session's reader gets the label that it was opened with, whatever `redact` makes of it.
+        "label" | "externalRef" => is_redacted && matches!(event, Event::SessionOpened(_)),
         "request" => payload.get("execute").as_bool() == Some(true),
         _ => true,
     };
@@ -390,14 +468,8 @@ fn needed(event: &Event, payload: Value, registry: &Registry) -> Result<Document
         kept.put("error", &true);
     }
     if let Some(check) = event.as_allow() {
-        let agent = registry.agents.get(&check.agent_name);
-        let limits = agent.and_then(|agent| registry.limits(agent, &check.skill_ref));
-        let is_counted = |name: &str, _: Value| {
-            limits
-                .iter()
-                .flat_map(|limits| &limits.quotas)
-                .any(|quota| quota.field.as_deref() == Some(name))
-        };
+        let counted = counted_fields(check, registry);
+        let is_counted = |name: &str, _: Value| counted.contains(&name);
         kept.put(
             "input",
             &ObjectWriter::default()
@@ -406,6 +478,14 @@ fn needed(event: &Event, payload: Value, registry: &Registry) -> Result<Document
         );
     }
     parse(kept.finish())
+}
+
+/// Returns the names of the arguments that the call's quotas add up.
+fn counted_fields<'a>(check: &CheckAllowed, registry: &'a Registry) -> Vec<&'a str> {
+    let agent = registry.agents.get(&check.agent_name);
+    let limits = agent.and_then(|agent| registry.limits(agent, &check.skill_ref));
+    let quotas = limits.into_iter().flat_map(|limits| &limits.quotas);
+    quotas.filter_map(|quota| quota.field.as_deref()).collect()
 }
 
 fn parse(text: Json) -> Result<Document<'static>> {
@@ -422,9 +502,17 @@ pub(super) fn erased(private: Value, approval_digest: Option<&str>, keeps_salt: 
     let mut payload = ObjectWriter::default();
     let mut kept = ObjectWriter::default();
     let is_replaced = |name: &str| {
-        approval_digest.is_some() && matches!(name, "input" | "links" | "coveredDigest")
+        LOOKUPS.contains(&name)
+            || LABELS.contains(&name)
+            || (approval_digest.is_some() && matches!(name, "input" | "links" | "coveredDigest"))
     };
     payload.copy(private.get("payload"), &|name, _| !is_replaced(name));
+    for name in LABELS {
+        payload.put_some(
+            name,
+            private.get("payload").get(name).as_str().map(|_| ERASED),
+        );
+    }
     if let Some(digest) = approval_digest {
         payload.put("input", ERASED).put("coveredDigest", digest);
         payload.put_some(

@@ -1,15 +1,17 @@
-//! What a notification says. Arguments and reasons come from the payload on the chain and never
-//! from a private row, so a receiver learns nothing that `keep`, `redact` or `erase` would hide.
+//! What a notification says. A receiver learns nothing that a skill's own `keep`, `deniedInput`,
+//! `redact` or `erase` would hide.
 
 use super::Subscription;
 use crate::calendar::iso;
 use crate::error::{Result, excerpt};
 use crate::gate::events::{Event, NotificationType};
-use crate::gate::journal::StoredEvent;
+use crate::gate::journal::{ERASED, StoredEvent};
 use crate::gate::state::approvals::ApprovalRow;
+use crate::gate::state::registry::Registry;
 use crate::json::{Json, ObjectWriter, Value, name_of};
 use crate::mixed_scripts::foreign_letters;
 use crate::object;
+use crate::policy::{Keep, KeptIn};
 
 /// An agent chooses how long its texts and arguments are. These limits keep it from making a
 /// message that a receiver refuses.
@@ -20,9 +22,24 @@ pub struct Sources<'a> {
     /// The event to tell of. When denials are summed up, this is the latest of them.
     pub event: &'a StoredEvent,
     pub count: u64,
+    pub registry: &'a Registry,
     pub approval: Option<&'a ApprovalRow>,
     /// The event that asked for that approval, unless a rollover has dropped it.
     pub request: Option<&'a StoredEvent>,
+}
+
+impl Sources<'_> {
+    /// Returns a member that may hold a call's arguments. It comes from the private row only if the
+    /// skill has not itself asked to keep those off the chain.
+    fn quoting<'a>(&self, event: &'a StoredEvent, skill_ref: &str, name: &str) -> Value<'a> {
+        let own = self.registry.keep_of(skill_ref, event.seq, Keep::CHAIN);
+        let value = event.visible(name);
+        if own.input == KeptIn::Chain && !value.is(ERASED) {
+            value
+        } else {
+            event.shown().get(name)
+        }
+    }
 }
 
 fn put_text(data: &mut ObjectWriter, name: &str, value: Value) {
@@ -60,7 +77,7 @@ impl Subscription {
         let entity_id = event.text("entity_id");
         let page = if let Some(approval) = sources.approval {
             put_approval(&mut data, approval, request);
-            let outcome = match read {
+            let outcome = match &read {
                 Event::ApprovalResolved(resolved) => Some(name_of(&resolved.outcome)),
                 Event::ApprovalWithdrawn(_) => Some("withdrawn".into()),
                 Event::ApprovalExpired(_) => Some("expired".into()),
@@ -81,7 +98,11 @@ impl Subscription {
                 put_text(&mut data, name, payload.get(member));
             }
             if self.include_input || !denial.code.may_quote_input() {
-                put_text(&mut data, "reason", payload.get("reason"));
+                put_text(
+                    &mut data,
+                    "reason",
+                    sources.quoting(event, &denial.skill_ref, "reason"),
+                );
             }
             ["session?id=", &entity_id]
         } else if self.kind == NotificationType::GateFrozen {
@@ -94,12 +115,13 @@ impl Subscription {
             put_text(&mut data, "reason", payload.get("reason"));
             ["payment?hash=", &entity_id]
         };
-        let input = if sources.approval.is_some() {
-            request
-        } else {
-            payload
-        }
-        .get("input");
+        let input = match (sources.approval, sources.request) {
+            (Some(approval), Some(request)) => {
+                sources.quoting(request, &approval.step_key, "input")
+            }
+            (Some(_), None) => Value::MISSING,
+            (None, _) => payload.get("input"),
+        };
         if self.include_input && input.raw().len() <= INPUT_BYTES {
             data.put_present("input", input);
             data.put_some(

@@ -1,23 +1,25 @@
 //! Opening, closing and reading sessions.
 
 mod gateway;
+mod secret;
 
 use std::cell::RefCell;
 use std::rc::Rc;
 
+pub(super) use self::secret::SessionSecret;
 use super::listing::{Describe, Listing, Paging, PartialEntry};
 use super::registry::require_filled;
 use super::{Gate, OperationError, OperationResult};
 use crate::calendar::iso;
 use crate::error::Result;
 use crate::gate::events::{DenialCode, Event, SessionClosed, SessionOpened};
-use crate::gate::journal::{StoredEvent, Tx};
+use crate::gate::journal::{Lookup, StoredEvent, Tx};
 use crate::gate::rows::{Direction, Place};
 use crate::gate::state::lists::List;
 use crate::gate::state::registry::Registry;
 use crate::gate::state::sessions::{Opener, Session, place_of};
 use crate::gate::users::{Caller, user_id};
-use crate::json::{CanonicalJson, Invalid, Json, to_json};
+use crate::json::{CanonicalJson, Invalid, Json, ObjectWriter, to_json};
 use crate::limits::{CONTEXT_BYTES, TEXT_BYTES, USER_EMAIL_BYTES, USERS_SHARING_A_SESSION};
 use crate::makerchecker::wire::{
     CheckDecision, OpenProxySessionInput, OpenedSession, Page, ProxyAction, ProxySession,
@@ -82,38 +84,58 @@ pub(in crate::gate) fn has_record(
         .is_some_and(|call| call.session_seq == session.seq && call.records > 0))
 }
 
-fn shown(
-    session: &Session,
-    opened: SessionOpened,
-    created_at: String,
-    context: Option<Json>,
-) -> ProxySession {
-    ProxySession {
+pub(super) fn with_label(session: &Session, opening: &StoredEvent) -> Result<ProxySession> {
+    opening.require("id", &session.id)?;
+    let Event::SessionOpened(opened) = opening.read()? else {
+        return Err(opening.unexpected());
+    };
+    let text = |name| opening.visible(name).as_str().map(String::from);
+    let context = session
+        .has_context
+        .then(|| to_json(&opening.visible("context")));
+    Ok(ProxySession {
         id: opened.session_id,
-        label: opened.label,
-        external_ref: opened.external_ref,
+        label: opened.label.or_else(|| text("label")).unwrap_or_default(),
+        external_ref: opened.external_ref.or_else(|| text("externalRef")),
         status: if session.closed_at.is_some() {
             SessionStatus::Closed
         } else {
             SessionStatus::Open
         },
         created_by_user_id: Some(session.owner_id.as_ref().into()),
-        created_at,
+        created_at: opening.text("occurred_at"),
         closed_at: session.closed_at.map(iso),
         context,
         shared_with: opened.shared_with,
-    }
+        subject: text("subject"),
+        on_behalf_of: text("onBehalfOf"),
+    })
 }
 
-fn with_label(session: &Session, opening: &StoredEvent) -> Result<ProxySession> {
-    opening.require("id", &session.id)?;
-    let Event::SessionOpened(opened) = opening.read()? else {
-        return Err(opening.unexpected());
+/// Closes a session that is open. It does not ask whether the caller may.
+pub(in crate::gate) fn end_session(tx: &mut Tx, session: &Session) -> Result<()> {
+    let ProxySession { id, label, .. } = with_label(session, &*tx.event(session.seq)?)?;
+    let closed = SessionClosed {
+        label: Some(label),
+        session_id: id,
     };
-    let context = session
-        .has_context
-        .then(|| to_json(&opening.visible("context")));
-    Ok(shown(session, opened, opening.text("occurred_at"), context))
+    tx.add(&session.id, Event::SessionClosed(closed))
+}
+
+fn ref_lookup(tx: &Tx, text: &str) -> Result<String> {
+    let owner_id = &tx.caller.id;
+    tx.lookup(Lookup::Ref { owner_id, text })
+}
+
+fn session_to_reuse(
+    tx: &Tx,
+    opener: Opener,
+    external_ref: &str,
+    shared_with: &[String],
+) -> Result<Option<Rc<Session>>> {
+    let lookup = ref_lookup(tx, external_ref)?;
+    tx.state
+        .session_to_reuse(tx.caller, opener, external_ref, &lookup, shared_with)
 }
 
 /// Returns `None` for an event that is not a check, or for a check by an agent that did not exist.
@@ -181,27 +203,35 @@ fn add_session(
         .try_for_each(|text| require_short("externalRef", text))?;
     tx.require_room()?;
     let id = tx.next_id()?;
+    let mut never_shown = ObjectWriter::default();
+    never_shown
+        .put_some(
+            "context",
+            input.context.as_ref().and_then(CanonicalJson::encode),
+        )
+        .put("secret", &tx.new_salt()?);
+    let external_ref = input.external_ref.as_deref();
     let mut opened = SessionOpened {
-        context: input.context.as_ref().and_then(CanonicalJson::encode),
         external_ref: input.external_ref.clone(),
         has_context: input.context.is_some(),
-        label: input.label.clone(),
+        label: Some(input.label.clone()),
+        ref_lookup: external_ref.map(|text| ref_lookup(tx, text)).transpose()?,
         session_id: id.clone(),
         shared_with: input.shared_with.clone(),
-        for_gateway: None,
+        ..SessionOpened::default()
     };
+    opened.never_shown = Some(never_shown.finish());
     // Older gateway sessions have no mark and are recognised by their form, so a caller's session
     // of that form must say that it is not one.
     if opener == Opener::Gateway || opened.is_for_gateway(&tx.caller.id) {
         opened.for_gateway = Some(opener == Opener::Gateway);
     }
-    tx.add_with_id(&id, &id, Event::SessionOpened(opened.clone()))?;
-    Ok(shown(
-        &*visible_session(tx, &id)?,
-        opened,
-        iso(tx.now),
-        input.context.clone(),
-    ))
+    tx.add_with_id(&id, &id, Event::SessionOpened(opened))?;
+    let session = visible_session(tx, &id)?;
+    Ok(ProxySession {
+        context: input.context.clone(),
+        ..with_label(&session, &*tx.event(session.seq)?)?
+    })
 }
 
 /// Refuses a label, a reference or a reason that is too long to store.
@@ -313,8 +343,7 @@ impl Gate {
                 .filter(|_| input.reuse == Some(true));
             let shared_with = input.shared_with.as_deref().unwrap_or_default();
             let earlier = reused_ref.map_or(Ok(None), |text| {
-                tx.state
-                    .session_to_reuse(tx.caller, Opener::Caller, text, shared_with)
+                session_to_reuse(tx, Opener::Caller, text, shared_with)
             })?;
             let session = match &earlier {
                 Some(earlier) => reuse_session(tx, earlier, &input)?,
@@ -333,11 +362,6 @@ impl Gate {
         caller: &Rc<Caller>,
         id: String,
     ) -> OperationResult<ProxySession> {
-        let session = self
-            .read(caller, move |_, tx| session_to_change(tx, &id))
-            .await?;
-        let opening = self.journal.event(session.seq).await?;
-        let ProxySession { id, label, .. } = with_label(&session, &opening)?;
         let closed = self.write(caller, move |_, tx| {
             let session = session_to_change(tx, &id)?;
             if !tx.caller.may_see(&session.owner_id) {
@@ -345,18 +369,16 @@ impl Gate {
             } else if session.closed_at.is_some() {
                 return Err(OperationError::SessionAlreadyClosed { id: id.clone() }.into());
             }
-            tx.add(
-                &id,
-                Event::SessionClosed(SessionClosed {
-                    label: label.clone(),
-                    session_id: id.clone(),
-                }),
-            )?;
-            visible_session(tx, &id)
+            end_session(tx, &session)?;
+            Ok(ProxySession {
+                status: SessionStatus::Closed,
+                closed_at: Some(iso(tx.now)),
+                ..with_label(&session, &*tx.event(session.seq)?)?
+            })
         });
         let closed = closed.await?;
         self.approval_changes.notify();
-        Ok(with_label(&closed, &opening)?)
+        Ok(closed)
     }
 
     /// Returns the session, the seq of the event that opened it, and that of the chain's last

@@ -3,7 +3,7 @@
 
 use std::rc::Rc;
 
-use super::{add_session, validate};
+use super::{add_session, session_to_reuse, validate};
 use crate::error::Result;
 use crate::gate::operations::Gate;
 use crate::gate::state::sessions::Opener;
@@ -25,12 +25,9 @@ impl Gate {
             shared_with: Some(shared_with.clone()),
         };
         let id = self.write(&Rc::new(Caller::built_in()), move |_, tx| {
-            if let Some(session) = tx.state.session_to_reuse(
-                tx.caller,
-                Opener::Gateway,
-                &external_ref,
-                &shared_with,
-            )? {
+            if let Some(session) =
+                session_to_reuse(tx, Opener::Gateway, &external_ref, &shared_with)?
+            {
                 return Ok(session.id.to_string());
             }
             validate(&input)?;
