@@ -149,7 +149,7 @@ describe("keep", () => {
     const { checkId } = await check("spend@1", { amount: 1, to: "shown" });
     await runner.proxy.record(sessionId, { checkId, output: "Zelda" });
     assert.match(gate.exportBundle(), /shown/);
-    assert.equal((await callsOf(admin))[0].output, null);
+    assert.equal((await callsOf(admin))[0].output, undefined);
   });
 
   test("of chain ends as soon as a policy leaves it out", async () => {
