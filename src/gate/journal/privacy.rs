@@ -9,6 +9,7 @@ mod reading;
 use std::cell::Cell;
 
 use super::Tx;
+use super::reveal::kept_hash;
 use crate::crypto::{hex, sha256_hex};
 use crate::error::{Error, ErrorCode, Result};
 use crate::gate::events::{CheckAllowed, CheckDenied, Event, ResultRecorded};
@@ -281,9 +282,17 @@ impl Privacy {
             true => private_row(Some(&salt), payload, kept),
             false => String::new(),
         };
+        let may_be_mixed =
+            credential.is_some() || redact.is_some() || !whole.root().get("meta").is_missing();
+        let row = may_be_mixed.then(|| Document::parse(private.as_str(), BUNDLE_DEPTH).ok());
+        let kept_hash = row
+            .flatten()
+            .filter(|_| event.session_id().or(event.request_hash()).is_some())
+            .and_then(|row| kept_hash(row.root(), redact.is_some()));
         let mut shown = ObjectWriter::default();
         shown
             .copy(public.root(), &|_, _| true)
+            .put_some(KEPT_HASH, kept_hash)
             .put_some(PRIVATE_HASH, names_private.then(|| sha256_hex(&private)));
         let replayed =
             Event::read(event.event_type(), payload.unwrap_or(public.root())).and_then(Result::ok);

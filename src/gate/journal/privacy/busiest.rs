@@ -28,7 +28,9 @@ pub fn split(
     };
     let keep = registry.keep_of(skill_ref, began_at(began_with), fallback);
     match event {
-        Event::CheckAllowed(check) if keep.input == KeptIn::Private && check.input.is_some() => {
+        Event::CheckAllowed(check)
+            if keep.input == KeptIn::Private && check.input.is_some() && check.meta.is_none() =>
+        {
             split_check(check, registry, host).map(Some)
         }
         Event::ResultRecorded(record)
@@ -71,7 +73,6 @@ fn split_check(check: &mut CheckAllowed, registry: &Registry, host: &dyn Host) -
         .put_some("input", input.as_ref())
         .put_some("inputAsSent", check.input_as_sent.take())
         .put_some("links", check.links.take())
-        .put_some("meta", check.meta.take())
         .finish();
 
     // Totals are rebuilt from the amounts that rules and quotas count, so the state needs those.
