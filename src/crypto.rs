@@ -182,6 +182,12 @@ impl SecretKey {
             &[b"governed-tools row seal:", self.0.as_bytes().as_slice()].concat(),
         ))
     }
+
+    pub fn lookup_key(&self) -> SealKey {
+        SealKey(sha256(
+            &[b"governed-tools lookup:", self.0.as_bytes().as_slice()].concat(),
+        ))
+    }
 }
 
 /// A key derived from a [`SecretKey`]. It reveals no more of that key than a hash does.

@@ -27,6 +27,7 @@ const GATE_KEYS = [
   "keeperhub",
   "users",
   "jwtPublicKey",
+  "keep",
   "deniedInput",
   "notify",
   "publicUrl",

@@ -316,9 +316,9 @@ export async function visitGate(
   ) {
     throw missing(`file ${config.database}`);
   }
-  const { users } = config.gate;
+  const { users, keep } = config.gate;
   return openStored(
-    { ...config, visitor: true, gate: users ? { users } : {} },
+    { ...config, visitor: true, gate: { ...(users && { users }), ...(keep && { keep }) } },
     otherwise,
     async (database) => {
       if (!(await database.hasChain()))

@@ -2,6 +2,7 @@
 import type {
   ApprovalRule,
   DeniedInput,
+  KeepPolicy,
   ExportHandle,
   GateHandle,
   GateUser,
@@ -68,6 +69,11 @@ export interface GateOptions {
     payload: Record<string, unknown>,
     eventType: string,
   ) => Record<string, unknown>;
+  /**
+   * Where the arguments and results of skills that name no `keep` go. Both are
+   * "private" by default. `input` also covers sessions' labels.
+   */
+  keep?: KeepPolicy;
   /**
    * Where a denied call's arguments go. The default is "private", or "none"
    * when `redact` is given.

@@ -52,8 +52,11 @@ struct ConfigFile {
     /// The public key that verifies the JWTs of paying agents, as SPKI PEM or 64 hex digits.
     #[cfg_attr(test, schemars(with = "String", length(min = 1)))]
     jwt_public_key: IgnoredAny,
-    /// Where the arguments of a denied call go. The default is private, which is never exported and
-    /// can be erased.
+    /// Where the arguments and results of skills that name no `keep` go. The default is private.
+    /// `input` also covers sessions' labels.
+    #[cfg_attr(test, schemars(with = "crate::policy::KeepPolicy"))]
+    keep: IgnoredAny,
+    /// Where the arguments of a denied call go. The default is private, which can be erased.
     #[cfg_attr(test, schemars(with = "crate::policy::DeniedInput"))]
     denied_input: IgnoredAny,
     /// Who is told of requests for approval, denials and the like.

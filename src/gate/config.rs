@@ -14,7 +14,7 @@ use crate::json::{CanonicalJson, Hazard, Invalid, Json, Nulls, Path, Value};
 use crate::keeperhub::KeeperHubOptions;
 use crate::limits::MEMORY_CHAIN_BYTES;
 use crate::makerchecker::wire::GateIdentity;
-use crate::policy::{ApprovalRule, DeniedInput, Policy};
+use crate::policy::{ApprovalRule, DeniedInput, KeepPolicy, Policy};
 
 /// Half of what a wasm instance can address.
 const LARGEST_MEMORY_LIMIT: u64 = 2 << 30;
@@ -30,6 +30,7 @@ struct GateOptions {
     signing_key: Option<String>,
     memory_limit: Option<u64>,
     jwt_public_key: Option<String>,
+    keep: KeepPolicy,
     denied_input: Option<DeniedInput>,
     notify: Vec<NotifyTarget>,
     public_url: Option<String>,
@@ -81,6 +82,7 @@ pub struct Config {
     pub has_users: bool,
     pub jwt_key: Option<PublicKey>,
     pub memory_limit: usize,
+    pub keep: KeepPolicy,
     pub denied_input: Option<DeniedInput>,
     pub rate_limit: Option<RateLimit>,
     pub subscriptions: Vec<Rc<Subscription>>,
@@ -224,6 +226,7 @@ impl Config {
             payment_approval: options.payment_approval,
             jwt_key: jwt_key.flatten(),
             memory_limit: memory_limit as usize,
+            keep: options.keep,
             denied_input: options.denied_input,
             rate_limit: options.rate_limit,
             subscriptions,

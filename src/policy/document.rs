@@ -72,8 +72,8 @@ pub struct SkillPolicy {
     /// The rule that makes a call wait for a person.
     #[tsify(optional)]
     pub approval: Option<ApprovalRule>,
-    /// Whether a call's arguments or result are kept off the audit chain.
-    pub keep: super::Keep,
+    /// Where a call's arguments and result are kept. The default is the gate's `keep`.
+    pub keep: super::KeepPolicy,
 }
 
 #[derive(Default, Deserialize, Tsify)]

@@ -16,4 +16,4 @@ mod warnings;
 pub use document::{
     AgentPolicy, AgentStatus, ApprovalRule, Conflict, Policy, RiskTier, RolePolicy, SkillPolicy,
 };
-pub use keep::{DeniedInput, Keep, KeptIn};
+pub use keep::{DeniedInput, Keep, KeepPolicy, KeptIn};

@@ -19,7 +19,7 @@ import { inProcess, overHttp } from "./fetch.js";
  * environment that it shares with the agent's commands.
  */
 const FOR_A_RECORD = ["users"] as const;
-const FOR_A_CHECK = ["users", "policy", "deniedInput"] as const;
+const FOR_A_CHECK = ["users", "policy", "keep", "deniedInput"] as const;
 
 type Use = (client: Client) => Promise<void>;
 

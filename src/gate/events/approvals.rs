@@ -42,8 +42,9 @@ pub struct ApprovalRequested {
     /// hash of them.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub forgets_input: bool,
-    /// The digest that stands for the arguments in a private row from which they have been dropped.
-    #[serde(skip_serializing)]
+    /// The digest by which an equal call finds this request, salted with its session's secret.
+    /// Without it, the digest is worked out from the arguments.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub covered_digest: Option<String>,
     /// What an x402 payment buys. Only the private row keeps it, for approvers to read.
     #[serde(skip)]

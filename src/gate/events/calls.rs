@@ -5,16 +5,16 @@ use serde::{Deserialize, Serialize};
 
 use super::{Event, RuleCharge, text_if_shown};
 use crate::govern::CallerRefusal;
-use crate::json::CanonicalJson;
+use crate::json::{CanonicalJson, Json};
 use crate::makerchecker::wire::RecordMember;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SessionOpened {
-    /// The context goes into the private row before the event is written, and is read back from
-    /// there.
+    /// An object with what the chain never shows, such as the context and the subject. It goes into
+    /// the private row before the event is written, and is read back from there.
     #[serde(skip)]
-    pub context: Option<CanonicalJson>,
+    pub never_shown: Option<Json>,
     pub external_ref: Option<String>,
     /// Whether the gate opened the session for a user of `/mcp`. It is left out where
     /// `is_for_gateway` gets the right answer without it.
@@ -22,11 +22,24 @@ pub struct SessionOpened {
     pub for_gateway: Option<bool>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_context: bool,
-    pub label: String,
+    /// This is `None` when it is read back, if the label is private. So is `external_ref`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
+    /// The three lookups are keyed hashes by which the session is found. They stay in the private
+    /// row, and are `None` once it is erased.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on_behalf_of_lookup: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ref_lookup: Option<String>,
     pub session_id: String,
     /// The emails of the other users who may check, record and read in it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shared_with: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subject_lookup: Option<String>,
+    /// The salted hash of the subject, which is the same in each of that subject's sessions.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subject_tag: Option<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -40,7 +53,12 @@ pub struct SessionErased {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SessionClosed {
-    pub label: String,
+    #[serde(
+        default,
+        deserialize_with = "text_if_shown",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub label: Option<String>,
     pub session_id: String,
 }
 
@@ -84,6 +102,9 @@ pub struct CheckAllowed {
     /// The hash of the policy in force. Formats 1 and 2 did not record it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub policy_hash: Option<String>,
+    /// The hash of the private row. Only the journal sets it, as it writes the event.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub private_sha256: Option<String>,
     pub session_id: String,
     pub skill_ref: String,
 }
@@ -232,6 +253,9 @@ pub struct ResultRecorded {
         skip_serializing_if = "Option::is_none"
     )]
     pub output: Option<CanonicalJson>,
+    /// The hash of the private row. Only the journal sets it, as it writes the event.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub private_sha256: Option<String>,
     /// The id of the check's first record, which is its outcome, if this is a later one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repeat_of: Option<String>,

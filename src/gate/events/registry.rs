@@ -13,7 +13,7 @@ pub use self::configured::*;
 pub use self::policy::*;
 use crate::json::{Invalid, Json};
 use crate::policy::limits::RoleLimits;
-use crate::policy::{AgentStatus, ApprovalRule, Keep, RiskTier};
+use crate::policy::{AgentStatus, ApprovalRule, KeepPolicy, RiskTier};
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -26,8 +26,8 @@ pub struct SkillPublished {
     pub implementation: Option<Json>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input_schema: Option<Json>,
-    #[serde(default, skip_serializing_if = "Keep::is_default")]
-    pub keep: Keep,
+    #[serde(default, skip_serializing_if = "KeepPolicy::is_empty")]
+    pub keep: KeepPolicy,
     pub name: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output_schema: Option<Json>,
@@ -44,7 +44,7 @@ pub struct SkillApprovalChanged {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SkillKeepChanged {
-    pub keep: Keep,
+    pub keep: KeepPolicy,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -9,6 +9,7 @@ mod group;
 mod head;
 mod history;
 mod keys;
+mod lookup;
 mod privacy;
 mod reader;
 mod restore;
@@ -25,7 +26,8 @@ use std::future::ready;
 use std::rc::Rc;
 
 pub use export::Export;
-pub use privacy::{Privacy, Redact};
+pub use lookup::Lookup;
+pub use privacy::{ERASED, Privacy, Redact};
 pub use reader::ChainReader;
 pub use reveal::Reveal;
 pub use stored::{StoredEvent, archived};

@@ -8,7 +8,7 @@ use crate::error::{Error, ErrorCode, Result, excerpt};
 use crate::gate::events::{Event, Header};
 use crate::gate::store::EventRow;
 use crate::host::Millis;
-use crate::json::{Document, ObjectWriter, Value, to_json};
+use crate::json::{Document, Value, to_json};
 use crate::limits::BUNDLE_DEPTH;
 use crate::makerchecker::wire::AuditEvent;
 use crate::object;
@@ -149,7 +149,8 @@ impl StoredEvent {
         self.private.as_ref().map(Document::root)
     }
 
-    fn kept(&self) -> Value<'_> {
+    /// Returns the part of the private row that `erase` drops.
+    pub fn kept(&self) -> Value<'_> {
         self.private()
             .map_or(Value::MISSING, |private| private.get("kept"))
     }
@@ -221,19 +222,7 @@ impl StoredEvent {
     /// in the private row.
     pub fn to_wire(&self) -> AuditEvent {
         let fields = EventFields::of(self.root());
-        // Where the chain does not name the private row, the payload stays as the server would give
-        // it.
-        let payload =
-            match self.kept().is_object() && !fields.payload.get(PRIVATE_HASH).is_missing() {
-                true => {
-                    let mut merged = ObjectWriter::default();
-                    merged.copy(fields.payload, &|name, _| {
-                        self.kept().get(name).is_missing()
-                    });
-                    merged.copy(self.kept(), &|_, _| true).finish()
-                }
-                false => to_json(&fields.payload),
-            };
+        let payload = self.for_reader();
         AuditEvent {
             seq: fields.seq.text().into(),
             occurred_at: fields.occurred_at.text().into(),

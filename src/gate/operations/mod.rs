@@ -116,6 +116,7 @@ impl Gate {
         } = parts;
         let privacy = Privacy {
             redact,
+            keep: config.keep.into(),
             denied_input: config.denied_input.into(),
         };
         let journal = JournalParts {

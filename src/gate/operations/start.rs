@@ -89,6 +89,7 @@ impl Gate {
             let noted = noted.await;
             key.iter().for_each(|key| gate.journal.keys.withdraw(key));
             noted.map_err(OperationError::into_fault)?;
+            gate.journal.privacy.keep.set(config.keep);
             gate.journal.privacy.denied_input.set(config.denied_input);
             gate.config.replace(config);
             gate.executor.replace(executor);

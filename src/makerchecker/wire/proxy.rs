@@ -37,6 +37,12 @@ pub struct ProxySession {
     /// The emails that the session was opened with as `sharedWith`, if any. Only a gate sends them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shared_with: Option<Vec<String>>,
+    /// Whom or what the session is about, if it was opened with a subject. Only a gate sends it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subject: Option<String>,
+    /// The person for whom the agent acts, if the session names one. Only a gate sends it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on_behalf_of: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Tsify)]

@@ -20,7 +20,7 @@ pub use self::rules::rules_change;
 use super::limits::parse_skill_ref;
 use super::limits_change::LimitList;
 use super::rules::Rulebook;
-use super::{AgentStatus, ApprovalRule, Keep, KeptIn, Policy, RiskTier, SkillPolicy};
+use super::{AgentStatus, ApprovalRule, KeepPolicy, KeptIn, Policy, RiskTier, SkillPolicy};
 use crate::json::{Invalid, Json, Path, name_of};
 use crate::object;
 
@@ -39,7 +39,10 @@ pub struct KnownSkill {
     pub id: String,
     pub risk_tier: RiskTier,
     pub approval: Option<ApprovalRule>,
-    pub keep: Keep,
+    pub keep: KeepPolicy,
+    /// Whether a half that `keep` lacks may have been given as `chain`, which store formats 1 and 2
+    /// did not record.
+    pub is_keep_unsure: bool,
 }
 
 pub struct KnownRole {
@@ -141,7 +144,7 @@ pub struct PolicyChange {
     pub limits: Option<Json>,
     /// All of the skill's `keep` after `SetKeep`.
     #[serde(skip)]
-    pub keep: Keep,
+    pub keep: KeepPolicy,
 }
 
 impl PolicyChange {
@@ -316,7 +319,7 @@ impl Planner<'_> {
             id: id.into(),
             conflict_description,
             limits: None,
-            keep: Keep::default(),
+            keep: KeepPolicy::default(),
         });
     }
 
@@ -359,14 +362,16 @@ impl Planner<'_> {
             if known.approval != approval && follows_policy {
                 self.add(PolicyAction::SetApproval, &known.id, ["", "", name, ""]);
             }
-            let keep = Keep {
-                input: self.kept_in(name, known.keep.input, &|keep| keep.input),
-                output: self.kept_in(name, known.keep.output, &|keep| keep.output),
+            let keep = KeepPolicy {
+                input: self.kept_in(name, known, &|keep| keep.input),
+                output: self.kept_in(name, known, &|keep| keep.output),
             };
             if known.keep != keep {
                 self.add(PolicyAction::SetKeep, &known.id, ["", "", name, ""]);
                 if let Some(change) = self.changes.last_mut() {
-                    let is_lifted = |was, now| was != now && now == KeptIn::Chain;
+                    let is_lifted = |was: Option<KeptIn>, now: Option<KeptIn>| {
+                        was > Some(KeptIn::Chain) && now <= Some(KeptIn::Chain)
+                    };
                     let lifts = is_lifted(known.keep.input, keep.input)
                         || is_lifted(known.keep.output, keep.output);
                     change.removes = lifts.then_some(true);
@@ -379,19 +384,24 @@ impl Planner<'_> {
 
     /// Returns where one half of a skill's `keep`, its input or its output, goes. Like an approval
     /// rule, a half that the policy leaves out is lifted only with a removal.
-    fn kept_in(&self, skill: &str, known: KeptIn, half: &dyn Fn(Keep) -> KeptIn) -> KeptIn {
-        let said_by = |policy: &Policy| {
-            half(
-                policy
-                    .skill(skill)
-                    .map(|skill| skill.keep)
-                    .unwrap_or_default(),
-            )
-        };
+    fn kept_in(
+        &self,
+        skill: &str,
+        known: &KnownSkill,
+        half: &dyn Fn(KeepPolicy) -> Option<KeptIn>,
+    ) -> Option<KeptIn> {
+        let said_by = |policy: &Policy| half(policy.skill(skill)?.keep);
+        let is_unsure = known.is_keep_unsure;
+        let known = half(known.keep);
         let wanted = said_by(self.wanted);
         let follows_policy = match wanted {
-            KeptIn::Chain => self.is_withdrawn(&|policy| said_by(policy) != KeptIn::Chain),
-            _ => self.is_news(&|policy| said_by(policy) == wanted),
+            // A value that goes on the chain stays there, so ending that needs no `prune`.
+            None if known == Some(KeptIn::Chain) => {
+                self.is_news(&|policy| said_by(policy).is_none())
+            }
+            None => self.is_withdrawn(&|policy| said_by(policy).is_some()),
+            Some(KeptIn::Chain) if known.is_none() && is_unsure => true,
+            Some(_) => self.is_news(&|policy| said_by(policy) == wanted),
         };
         if follows_policy { wanted } else { known }
     }

@@ -24,7 +24,7 @@ pub(super) fn refuse_gate_features(policy: &Policy) -> Result<(), Invalid> {
                 "cannot hold a tool call for approval; use a flow with flowTool, or a gate";
             return refuse(&["skills", name, "approval"], problem);
         }
-        if skill.as_ref().is_some_and(|skill| !skill.keep.is_default()) {
+        if skill.as_ref().is_some_and(|skill| !skill.keep.is_empty()) {
             return refuse(
                 &["skills", name, "keep"],
                 "puts every call on its chain; use a gate",

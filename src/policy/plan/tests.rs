@@ -38,6 +38,7 @@ fn registry_of(policy: &Policy) -> KnownRegistry {
                 risk_tier,
                 approval,
                 keep: Default::default(),
+                is_keep_unsure: false,
             },
         );
     }

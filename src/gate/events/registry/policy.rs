@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Limits, RoleCreated, SkillApprovalChanged, SkillPublished};
-use crate::policy::Keep;
+use crate::policy::KeepPolicy;
 use crate::policy::rules::RulesChange;
 
 /// The event holds the changes themselves and not the policy, so a replay does not depend on how
@@ -20,7 +20,7 @@ pub struct PolicyChanged {
     pub approvals: BTreeMap<String, SkillApprovalChanged>,
     /// The changed `keep` settings, by skill.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub keeps: BTreeMap<String, Keep>,
+    pub keeps: BTreeMap<String, KeepPolicy>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub new_roles: Vec<NewRole>,
     /// The changed limits, by role.

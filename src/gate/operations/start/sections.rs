@@ -20,7 +20,7 @@ use crate::gate::users::Users;
 use crate::host::Host;
 use crate::json::CanonicalJson;
 use crate::policy::plan::{PolicyChange, Scope};
-use crate::policy::{ApprovalRule, Policy};
+use crate::policy::{ApprovalRule, Policy, SkillPolicy};
 
 pub fn check_names(registry: &Registry, policy: &Policy, changes: &[PolicyChange]) -> Result<()> {
     refuse_unknown_names(registry, policy, changes).map_err(|invalid| {
@@ -35,6 +35,25 @@ fn change_to(state: &State, section: &Section) -> Result<Impact> {
     } else {
         Impact::Changes
     })
+}
+
+/// Returns the changes that a policy which is already in force still needs. Store formats 1 and 2
+/// did not record that it keeps a skill's values on the chain.
+fn unrecorded_keeps(registry: &Registry, policy: &Policy) -> Vec<PolicyChange> {
+    let is_unrecorded = |(name, wanted): (&String, &Option<SkillPolicy>)| {
+        let known = registry
+            .skills
+            .get(name)
+            .filter(|skill| skill.is_keep_unsure);
+        let known = known.map(|skill| skill.keep);
+        wanted.as_ref().zip(known).is_some_and(|(wanted, known)| {
+            wanted.keep != known && wanted.keep.of_earlier_format() == known
+        })
+    };
+    if !policy.skills.iter().any(is_unrecorded) {
+        return Vec::new();
+    }
+    differences(registry, policy, Scope::Since(policy)).unwrap_or_default()
 }
 
 pub struct PolicySection<'a> {
@@ -57,7 +76,7 @@ impl<'a> PolicySection<'a> {
                 impact: Impact::Same,
                 policy,
                 text,
-                changes: Ok(Vec::new()),
+                changes: Ok(unrecorded_keeps(&state.registry, policy)),
             }));
         }
         let earlier = last
@@ -93,7 +112,7 @@ impl<'a> PolicySection<'a> {
     pub fn apply(self, tx: &mut Tx, host: &dyn Host) -> OperationResult<()> {
         let changes = self.changes?;
         check_names(&tx.state.registry, self.policy, &changes)?;
-        if self.impact != Impact::Same {
+        if self.impact != Impact::Same || !changes.is_empty() {
             add_policy_changes(tx, host, self.policy, &changes)?;
             tx.create(Event::PolicyApplied(PolicyApplied {
                 policy: self.text.clone(),
