@@ -210,13 +210,14 @@ pub struct Covered<'a> {
 }
 
 impl Covered<'_> {
-    fn hash(&self) -> Place {
-        Place::named(&[self.run_id, self.agent, self.step_key, self.input.as_str()])
+    /// `scope` is `run_id`, or the session's secret, which keeps the arguments from being guessed.
+    fn hash(&self, scope: &str) -> Place {
+        Place::named(&[scope, self.agent, self.step_key, self.input.as_str()])
     }
 
-    /// Returns the form in which a private row keeps the hash, once the arguments are gone.
-    fn digest(&self) -> String {
-        let Place { group, item } = self.hash();
+    /// Returns the form in which an event keeps the hash.
+    pub fn digest(&self, scope: &str) -> String {
+        let Place { group, item } = self.hash(scope);
         format!("{group:x}.{item:x}")
     }
 }
@@ -246,7 +247,7 @@ pub fn digest_of(request: &ApprovalRequested) -> Result<String> {
             step_key,
             input,
         }
-        .digest()
+        .digest(run_id)
     }))
 }
 
@@ -268,7 +269,15 @@ impl State {
 
     /// Returns the approval that a request for this call or payment must heed, if there is one.
     pub fn latest_approval(&self, covered: &Covered) -> Result<Option<Rc<ApprovalRow>>> {
-        let seq = self.newest_equal_action(Fingerprint(covered.hash().group))?;
+        self.latest_approval_in(covered, covered.run_id)
+    }
+
+    pub fn latest_approval_in(
+        &self,
+        covered: &Covered,
+        scope: &str,
+    ) -> Result<Option<Rc<ApprovalRow>>> {
+        let seq = self.newest_equal_action(Fingerprint(covered.hash(scope).group))?;
         seq.map(|seq| self.rows.require(Place::at(seq))).transpose()
     }
 

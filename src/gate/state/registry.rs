@@ -11,15 +11,17 @@ use crate::host::Millis;
 use crate::makerchecker::wire::{Agent, Grant, Role, Skill, SkillStatus, SodConstraint};
 use crate::policy::limits::{RoleLimits, SkillLimits};
 use crate::policy::rules::Rulebook;
-use crate::policy::{ApprovalRule, Keep};
+use crate::policy::{ApprovalRule, Keep, KeepPolicy};
 
 pub struct SkillRow {
     pub info: Skill,
     pub reference: String,
     pub approval: Option<ApprovalRule>,
-    pub keep: Keep,
+    pub keep: KeepPolicy,
+    /// Whether `keep` comes from an event that could not tell `chain` from no choice.
+    pub is_keep_unsure: bool,
     /// Each `keep` that it had before, with the seq of the event that replaced it.
-    pub(super) earlier_keeps: Vec<(u64, Keep)>,
+    pub(super) earlier_keeps: Vec<(u64, KeepPolicy)>,
 }
 
 pub struct RoleRow {
@@ -108,8 +110,8 @@ impl SodConstraint {
 impl Registry {
     /// Returns the strictest `keep` that the skill has had since the event `since`, so that a
     /// change never exposes a call that is under way. A version that does not exist gets the
-    /// strictest of any version.
-    pub fn keep_of(&self, skill_ref: &str, since: u64) -> Keep {
+    /// strictest of any version. `fallback` fills in what a skill leaves out.
+    pub fn keep_of(&self, skill_ref: &str, since: u64, fallback: Keep) -> Keep {
         let Some(skill) = self.skills.get(skill_ref) else {
             let name = skill_ref.split_inclusive('@').next().unwrap_or("");
             let versions = self
@@ -117,15 +119,16 @@ impl Registry {
                 .range(name.to_owned()..)
                 .map(|(reference, _)| reference)
                 .take_while(|reference| reference.starts_with(name));
-            return versions.fold(Keep::default(), |keep, reference| {
-                keep.stricter(self.keep_of(reference, since))
-            });
+            let keeps = versions.map(|reference| self.keep_of(reference, since, fallback));
+            return keeps.reduce(Keep::stricter).unwrap_or(fallback);
         };
         let since_then = skill
             .earlier_keeps
             .iter()
             .filter(|(replaced_at, _)| *replaced_at > since);
-        since_then.fold(skill.keep, |keep, (_, earlier)| keep.stricter(*earlier))
+        since_then.fold(skill.keep.or(fallback), |keep, (_, earlier)| {
+            keep.stricter(earlier.or(fallback))
+        })
     }
 
     pub fn is_published(&self, skill_ref: &str) -> bool {

@@ -17,7 +17,7 @@ use crate::host::Millis;
 use crate::json::{CanonicalJson, Json};
 use crate::makerchecker::wire::{Agent, Grant, Role, Skill, SkillStatus, SodConstraint};
 use crate::object;
-use crate::policy::{AgentStatus, Keep};
+use crate::policy::{AgentStatus, KeepPolicy};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct RegistryChange {
@@ -92,7 +92,14 @@ struct Stamp<'a> {
 }
 
 impl SkillRow {
-    fn set_keep(&mut self, keep: Keep, stamp: &Stamp) {
+    /// Only store formats 1 and 2 set a `keep` outside `policy.changed`.
+    fn doubt_keep(&mut self) {
+        self.keep = self.keep.of_earlier_format();
+        self.is_keep_unsure = true;
+    }
+
+    fn set_keep(&mut self, keep: KeepPolicy, stamp: &Stamp) {
+        self.is_keep_unsure = false;
         self.earlier_keeps
             .push((stamp.seq, std::mem::replace(&mut self.keep, keep)));
     }
@@ -130,11 +137,18 @@ impl Registry {
             Event::PolicyChanged(changed) => self.change_policy(id, changed, stamp)?,
             Event::RulesChanged(change) => self.rulebook = self.rulebook.changed(change).into(),
             Event::TotalsKeyed(keyed) => self.totals_secret.clone_from(&keyed.secret),
-            Event::SkillPublished(skill) => self.publish_skill(id, skill.clone(), stamp),
+            Event::SkillPublished(skill) => {
+                self.publish_skill(id, skill.clone(), stamp);
+                self.skill_mut(id)?.doubt_keep();
+            }
             Event::SkillApprovalChanged(rule) => {
                 self.skill_mut(id)?.approval = rule.approval.clone()
             }
-            Event::SkillKeepChanged(changed) => self.skill_mut(id)?.set_keep(changed.keep, stamp),
+            Event::SkillKeepChanged(changed) => {
+                let skill = self.skill_mut(id)?;
+                skill.set_keep(changed.keep, stamp);
+                skill.doubt_keep();
+            }
             Event::SkillDeprecated(_) => self.skill_mut(id)?.info.status = SkillStatus::Deprecated,
             Event::RoleCreated(role) => self.create_role(id, role.clone(), stamp),
             Event::RoleLimitsChanged(changed) => {
@@ -193,6 +207,7 @@ impl Registry {
                 reference,
                 approval: skill.approval,
                 keep: skill.keep,
+                is_keep_unsure: false,
                 earlier_keeps: Vec::new(),
             },
         );

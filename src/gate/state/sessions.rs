@@ -77,6 +77,7 @@ pub(super) fn insert_sorted(set: &mut Rc<Vec<String>>, name: &str) -> bool {
         .is_some()
 }
 
+/// Stands for the reference of a session of store format 1 or 2, which has it on the chain.
 fn ref_digest(owner_id: &str, external_ref: &str) -> String {
     sha256_hex(&[owner_id, " ", external_ref].concat())
 }
@@ -110,10 +111,9 @@ impl Session {
             is_erased: false,
             is_gateways: opened.is_for_gateway(header.actor_id),
             has_approval: false,
-            ref_digest: opened
-                .external_ref
-                .as_ref()
-                .map(|text| ref_digest(header.actor_id, text).into()),
+            ref_digest: opened.ref_lookup.as_deref().map(Rc::from).or_else(|| {
+                Some(ref_digest(header.actor_id, opened.external_ref.as_ref()?).into())
+            }),
             closed_at: None,
             acted_roles: Rc::default(),
             agents: Rc::default(),
@@ -159,9 +159,13 @@ impl State {
         caller: &Caller,
         opener: Opener,
         external_ref: &str,
+        ref_lookup: &str,
         shared_with: &[String],
     ) -> Result<Option<Rc<Session>>> {
-        let newest = self.newest_open_session(opener, &ref_digest(&caller.id, external_ref))?;
+        let newest = match self.newest_open_session(opener, ref_lookup)? {
+            None => self.newest_open_session(opener, &ref_digest(&caller.id, external_ref))?,
+            found => found,
+        };
         let Some(session) = newest.filter(|session| caller.own_seqs().contains(&session.seq))
         else {
             return Ok(None);

@@ -14,6 +14,7 @@ use crate::gate::operations::approvals::has_backlog;
 use crate::gate::operations::judgement::Judgement;
 use crate::gate::operations::limits::Check;
 use crate::gate::operations::reads::requested;
+use crate::gate::operations::sessions::SessionSecret;
 use crate::gate::operations::{Gate, OperationError, OperationResult};
 use crate::gate::rows::Place;
 use crate::gate::state::actions::Fingerprint;
@@ -98,12 +99,13 @@ pub fn with_covered<T>(check: &Check, work: impl FnOnce(&Covered) -> T) -> T {
 
 /// Returns the latest approval for an equal call. Symbolic links play no part in finding it, so
 /// that a rejection stands wherever they lead.
-pub fn equal_approval(check: &Check) -> Result<Option<Rc<ApprovalRow>>> {
+pub fn equal_approval(tx: &Tx, check: &Check) -> Result<Option<Rc<ApprovalRow>>> {
     // Most sessions have no approval, and their calls are spared the hash of the arguments.
     if !check.session.has_approval {
         return Ok(None);
     }
-    with_covered(check, |covered| check.state.latest_approval(covered))
+    let secret = SessionSecret::of(tx, check.session)?;
+    with_covered(check, |covered| secret.latest_approval(tx, covered))
 }
 
 fn named_approval(check: &Check, id: &str) -> OperationResult<Rc<ApprovalRow>> {
@@ -153,7 +155,7 @@ impl Gate {
             }
             None => {}
         }
-        let equal = equal_approval(check)?;
+        let equal = equal_approval(tx, check)?;
         let waited_for = request
             .waited_for
             .as_ref()

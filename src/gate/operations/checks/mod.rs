@@ -16,7 +16,7 @@ pub use self::request::{CheckRequest, is_claim};
 use super::approvals::{Ending, end_approval, new_request};
 use super::judgement::{Judgement, RuleInput};
 use super::limits::Check;
-use super::sessions::{session_context, session_still_open};
+use super::sessions::{SessionSecret, session_context, session_still_open};
 use super::{Gate, OperationError, OperationResult};
 use crate::error::{Denial, Result};
 use crate::gate::action::{Effect, Phase, Reply, Ruling};
@@ -200,16 +200,22 @@ fn ask(tx: &mut Tx, check: &Check, judgement: &Judgement) -> Result<String> {
     })?;
     let id = request.approval_id.clone();
     let links = check.links.recorded();
+    let secret = SessionSecret::of(tx, check.session)?;
+    let covered_digest = with_covered(check, |covered| secret.digest(tx, covered))?;
     tx.add_with_id(
         &id,
         &id,
-        Event::ApprovalRequested(ApprovalRequested { links, ..request }),
+        Event::ApprovalRequested(ApprovalRequested {
+            links,
+            covered_digest,
+            ..request
+        }),
     )?;
     Ok(id)
 }
 
 fn allow(tx: &Tx, request: &CheckRequest, check_id: String) -> CheckAnswer {
-    let keep = tx.state.registry.keep_of(&request.skill_ref, u64::MAX);
+    let keep = tx.keep_of(&request.skill_ref);
     CheckAnswer::Allowed {
         check_id,
         keep: keep.has_hash().then_some(keep),
@@ -245,6 +251,7 @@ fn add_allow(
         charges: judgement.charges,
         per_labels: judgement.per_labels,
         policy_hash: Some(tx.state.registry.policy_hash().into()),
+        private_sha256: None,
         session_id: session_id.into(),
         skill_ref: request.skill_ref.clone(),
     };
@@ -268,7 +275,7 @@ fn add_denial(
         rule_id,
     }: Denial<DenialCode>,
 ) -> Result<CheckAnswer> {
-    let unused = equal_approval(check)?.filter(|approval| approval.phase == Phase::Approved);
+    let unused = equal_approval(tx, check)?.filter(|approval| approval.phase == Phase::Approved);
     let denied = CheckDenied {
         agent_name: request.agent_name.clone(),
         approval_id: approval_id.clone(),

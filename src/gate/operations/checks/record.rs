@@ -111,6 +111,7 @@ impl Gate {
                 tx.require_room()?;
             }
             let recorded = ResultRecorded {
+                private_sha256: None,
                 answers: request.answers.clone(),
                 check_id,
                 error: request.error.clone(),

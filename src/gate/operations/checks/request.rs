@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::gate::journal::Tx;
 use crate::gate::operations::limits::{Check, has_exact_version};
 use crate::gate::operations::registry::require_filled;
-use crate::gate::operations::sessions::require_short;
+use crate::gate::operations::sessions::{SessionSecret, require_short};
 use crate::gate::state::actions::Fingerprint;
 use crate::gate::state::sessions::Session;
 use crate::govern::CallerRefusal;
@@ -111,8 +111,8 @@ impl CheckRequest {
     }
 
     /// Returns `None` for a check that nothing could repeat. The fingerprint goes on the chain,
-    /// where the arguments may not, so a secret is mixed in. The secret is the claim, or the gate's
-    /// key if a later claim must find the call by its `callRef`.
+    /// where the arguments may not, so a secret is mixed in. The secret is the claim, or the
+    /// session's if a later claim must find the call by its `callRef`.
     pub(super) fn fingerprint(&self, tx: &Tx, session: &Session) -> Result<Option<Fingerprint>> {
         let Some(name) = self.call_ref.as_ref().or(self.claim.as_ref()) else {
             return Ok(None);
@@ -135,12 +135,11 @@ impl CheckRequest {
         if self.call_ref.is_none() {
             return Ok(Some(fingerprint));
         }
-        let scoped = ["call:", &tx.caller.id, &session.id, &fingerprint.to_hex()].concat();
-        Ok(tx
-            .signing_key()?
-            .seal_key()
-            .seal(&scoped)
-            .get(..32)
-            .and_then(Fingerprint::from_hex))
+        let secret = SessionSecret::of(tx, session)?;
+        Ok(Some(Fingerprint::of(&[
+            &secret.text,
+            &tx.caller.id,
+            &fingerprint.to_hex(),
+        ])))
     }
 }

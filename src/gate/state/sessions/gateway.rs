@@ -27,7 +27,7 @@ impl SessionOpened {
         let agent =
             agent_and_email.and_then(|text| text.strip_suffix(email.as_str())?.strip_suffix(':'));
         self.has_context
-            && agent.is_some_and(|agent| self.label == format!("mcp: {agent} for {email}"))
+            && agent.is_some_and(|agent| self.label == Some(format!("mcp: {agent} for {email}")))
     }
 }
 
