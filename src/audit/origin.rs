@@ -26,6 +26,8 @@ pub struct Origin {
     /// Whether a prune has yet to delete some of the events up to `pruned_through`.
     pub is_dropping: bool,
     pub earlier_keys: Vec<EarlierKey>,
+    /// This is `None` until a rollover has handed the key on.
+    pub lookup_key: Option<WrappedLookupKey>,
 }
 
 /// The seal key of a signing key that a rollover has replaced.
@@ -37,6 +39,13 @@ pub struct EarlierKey {
     pub through_seq: u64,
     /// The key, encrypted under the present one.
     pub wrapped: String,
+    pub nonce: String,
+}
+
+/// The key of the hashes by which sessions are found, encrypted under the chain's seal key.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct WrappedLookupKey {
+    pub key: String,
     pub nonce: String,
 }
 

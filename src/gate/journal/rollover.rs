@@ -62,6 +62,7 @@ impl Tx<'_> {
             snapshot_format: Some(FORMAT),
             unarchived: ClosedChain::of(old.manifest(&key, &iso(self.now)).into_string()),
             earlier_keys: earlier_keys(old, &key, next_key),
+            lookup_key: Some(self.lookup_key_for(next_key)?),
             ..Origin::clone(&old.origin)
         };
         self.journal.keys.offer(next_key.clone());
