@@ -23,7 +23,7 @@ pub use closed_chain::ClosedChain;
 pub use event::{EventFields, genesis_hash};
 pub use extension::ExtensionVerifier;
 pub use format_2_origin::Format2Origin;
-pub use origin::{EarlierKey, Origin};
+pub use origin::{EarlierKey, Origin, WrappedLookupKey};
 pub use reader::Part;
 pub use revealed::{revealable_hash, subject_tag};
 pub use series::SeriesVerifier;
