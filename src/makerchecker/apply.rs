@@ -137,6 +137,7 @@ async fn read_registry(client: &Client) -> Result<KnownRegistry> {
                 risk_tier,
                 approval: None,
                 keep: Default::default(),
+                is_keep_unsure: false,
             },
         );
     }

@@ -40,7 +40,7 @@ impl Policy {
             let mut entry = ObjectWriter::default();
             entry
                 .put_some("approval", skill.approval.as_ref())
-                .put_some("keep", Some(skill.keep).filter(|keep| !keep.is_default()))
+                .put_some("keep", Some(skill.keep).filter(|keep| !keep.is_empty()))
                 .put("riskTier", &skill.risk_tier);
             skills.put(reference, &entry.finish());
         }

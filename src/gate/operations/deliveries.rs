@@ -214,6 +214,7 @@ impl Gate {
                 let body = subscription.message(&Sources {
                     event: &event,
                     count: number - done,
+                    registry: &*self.journal.registry()?,
                     approval,
                     request,
                 })?;

@@ -105,6 +105,7 @@ fn known_registry(registry: &Registry) -> KnownRegistry {
             risk_tier: skill.info.risk_tier,
             approval: skill.approval.clone(),
             keep: skill.keep,
+            is_keep_unsure: skill.is_keep_unsure,
         };
         known_registry.skills.insert(skill.reference.clone(), known);
     }
@@ -164,7 +165,7 @@ pub fn policy_in_force(registry: &Registry) -> Json {
         entry
             .put("description", &skill.info.description)
             .put("riskTier", &skill.info.risk_tier);
-        entry.put_some("keep", Some(skill.keep).filter(|keep| !keep.is_default()));
+        entry.put_some("keep", Some(skill.keep).filter(|keep| !keep.is_empty()));
         skills.put(
             skill_ref,
             &entry.put_some("approval", skill.approval.as_ref()).finish(),
