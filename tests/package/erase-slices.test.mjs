@@ -93,7 +93,10 @@ test("the next gate to open finishes an erasure that was cut short", async () =>
   const { gate, admin } = await office(storedIn(db), scene.clock);
   while (eventsOf(gate, "erasure.finished").length === 0) await sleep(20);
   assert.doesNotMatch(textOf(db), /Zelda/);
-  assert.equal(eventsOf(gate, "proxy.session.erased")[0].payload.reason, "asked");
+  assert.equal(
+    eventsOf(gate, "proxy.session.erased")[0].payload.reason,
+    "asked",
+  );
   assert.equal((await admin.audit.verify()).ok, true);
 });
 
@@ -142,6 +145,12 @@ test("no hash that is left can be worked out from the store and a right guess", 
 test("erase takes one target, from an administrator", async () => {
   const { admin, runner, sessionId } = await office();
   for (const target of [{}, { sessionId, subject: "Zelda" }, { subject: "" }])
-    await assert.rejects(admin.gate.erase(target, "asked"), refusedWith(400, /subject/));
-  await assert.rejects(runner.gate.erase({ subject: "Zelda" }, "asked"), refusedWith(403));
+    await assert.rejects(
+      admin.gate.erase(target, "asked"),
+      refusedWith(400, /subject/),
+    );
+  await assert.rejects(
+    runner.gate.erase({ subject: "Zelda" }, "asked"),
+    refusedWith(403),
+  );
 });

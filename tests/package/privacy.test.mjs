@@ -342,7 +342,7 @@ describe("erase", () => {
       await scene.runner.proxy.closeSession(id);
       assert.deepEqual(
         await scene.admin.gate.erase({ sessionId: id }, "they asked"),
-        { ok: true },
+        { ok: true, sessions: 1 },
       );
     }
     return ids;
@@ -435,13 +435,8 @@ describe("erase", () => {
     assert.equal((await callsOf(admin))[0].output, "erased");
   });
 
-  test("needs an administrator, a reason and a closed session", async () => {
+  test("needs an administrator and a reason", async () => {
     const { admin, runner, sessionId } = await office();
-    await assert.rejects(
-      admin.gate.erase({ sessionId }, "asked"),
-      refusedWith(409, /close it/),
-    );
-    await runner.proxy.closeSession(sessionId);
     await assert.rejects(
       runner.gate.erase({ sessionId }, "asked"),
       refusedWith(403),

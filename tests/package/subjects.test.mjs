@@ -54,14 +54,6 @@ test("both are read back, and neither is on the chain under any keep", async () 
   );
 });
 
-test("an approver sees on whose behalf a call asks", async () => {
-  const scene = await office();
-  const { id } = await open(scene);
-  const { approvalId } = await scene.check("pay@1", { amount: 1 }, id);
-  const { approval } = await scene.as("first").approvals.get(approvalId);
-  assert.equal(approval.on_behalf_of, parties.onBehalfOf);
-});
-
 test("a tag and a reference outlast changes of key", async () => {
   const scene = await office(storedIn(openDatabase()));
   const options = { ...parties, externalRef: "ticket-1", reuse: true };
@@ -72,7 +64,10 @@ test("a tag and a reference outlast changes of key", async () => {
     assert.equal(tagOf(scene.gate, await open(scene)), tag);
     assert.equal((await open(scene, options)).id, first.id);
   }
-  const erased = await scene.admin.gate.erase({ subject: "customer-7" }, "asked");
+  const erased = await scene.admin.gate.erase(
+    { subject: "customer-7" },
+    "asked",
+  );
   assert.equal(erased.sessions, 4);
   assert.equal((await scene.admin.audit.verify()).ok, true);
 });
@@ -124,7 +119,7 @@ test("explain reads the session's, or those that it is given", async () => {
 });
 
 test("a policy test can give them", async () => {
-  const step = { agent: "bot", call: "read@1", args: own };
+  const step = { agent: "bot", skill: "read@1", args: own };
   const report = await testPolicy(policy, [
     { name: "own", ...parties, steps: [{ ...step, expect: "allow" }] },
     { name: "none", steps: [{ ...step, expect: "deny" }] },

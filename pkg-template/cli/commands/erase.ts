@@ -4,31 +4,48 @@ import { Variable } from "../environment.js";
 import { Exit, UsageError } from "../failure.js";
 import { print } from "../terminal.js";
 
-const HELP = `Usage: governed-tools erase --session ID --reason TEXT [options]
+const HELP = `Usage: governed-tools erase (--session ID | --subject TEXT) --reason TEXT [options]
 
-Deletes a closed session's private data for good, as the administrator whose key is in $${Variable.ApiKey}.
-The audit chain, the session's label and every total stay.
+Deletes private data for good, as the administrator whose key is in $${Variable.ApiKey}.
+Sessions that are still open are closed first. The audit chain and every total stay.
 
-  --session ID       the session
+  --session ID       one session
+  --subject TEXT     every session that was opened with exactly this subject
   --reason TEXT      why; kept in the audit chain, so name no person in it
 ${TARGET_HELP}`;
+
+function targetOf(sessionId?: string, subject?: string) {
+  if (subject === undefined && sessionId !== undefined) return { sessionId };
+  if (sessionId === undefined && subject !== undefined) return { subject };
+  throw new UsageError("give --session ID or --subject TEXT, but not both");
+}
 
 export const command = defineCommand({
   help: HELP,
   options: {
     session: { type: "string" },
+    subject: { type: "string" },
     reason: { type: "string" },
     ...targetOptions,
   },
   async run({ flags }) {
-    const { session: sessionId, reason } = flags;
-    if (sessionId === undefined) throw new UsageError("give --session ID");
+    const target = targetOf(flags.session, flags.subject);
+    const { reason } = flags;
     if (reason === undefined)
       throw new UsageError("give --reason TEXT, to say why");
-    await withNamedGate(flags, (client) =>
-      client.gate.erase({ sessionId }, reason),
+    const { sessions } = await withNamedGate(flags, (client) =>
+      client.gate.erase(target, reason),
     );
-    print(`Erased the private data of session ${sessionId}.`);
+    if ("sessionId" in target) {
+      print(`Erased the private data of session ${target.sessionId}.`);
+    } else if (sessions === 0) {
+      print(
+        "Nothing to erase: no session has exactly that subject, or each is already erased or pruned.",
+      );
+    } else {
+      const noun = sessions === 1 ? "session" : "sessions";
+      print(`Erased the private data of ${sessions} ${noun}.`);
+    }
     return Exit.Ok;
   },
 });

@@ -8,11 +8,80 @@ use crate::gate::events::Event;
 use crate::gate::state::Forget;
 use crate::gate::state::approvals::digest_of;
 use crate::gate::store::{Batch, EventRow, Overwrite};
+use crate::json::Document;
+use crate::limits::BUNDLE_DEPTH;
 
 /// Rows are read this many at a time, since the lock is held meanwhile and the store may be remote.
 const ROWS_IN_A_READ: usize = 32;
 
+/// One commit of an erasure overwrites up to this many rows, and stops at this many bytes.
+const ROWS_IN_A_SLICE: usize = 32;
+const SLICE_BYTES: usize = 128 << 10;
+
+/// Picks out the events that have something to erase, a commit's worth at a time. It reads them
+/// without the lock, since only that tells their size.
+pub struct ErasureSlices<'a> {
+    journal: &'a Journal,
+    unread: &'a [u64],
+    /// How many rows the next read asks for. It adapts to the size of those just read.
+    rows_in_a_read: usize,
+    /// Rows that are read but not yet looked at.
+    rows: std::vec::IntoIter<EventRow>,
+}
+
+impl ErasureSlices<'_> {
+    /// Lets checks be served, and returns the next seqs. Returns `None` at the end.
+    pub async fn next(&mut self) -> Result<Option<Vec<u64>>> {
+        let mut slice = Vec::new();
+        let mut bytes = 0;
+        self.journal.host.next_turn().await;
+        while slice.len() < ROWS_IN_A_SLICE && bytes < SLICE_BYTES {
+            let Some(row) = self.rows.next() else {
+                if self.unread.is_empty() {
+                    break;
+                }
+                self.read_more().await?;
+                continue;
+            };
+            if !is_erased(&row.private) {
+                bytes += row.event.len() + row.private.len();
+                slice.push(row.seq);
+            }
+        }
+        Ok(Some(slice).filter(|slice| !slice.is_empty()))
+    }
+
+    async fn read_more(&mut self) -> Result<()> {
+        let (seqs, rest) = self
+            .unread
+            .split_at(self.rows_in_a_read.min(self.unread.len()));
+        let rows = self.journal.event_rows(seqs).await?;
+        self.unread = rest;
+        self.rows_in_a_read = EventRow::count_after(&rows).min(ROWS_IN_A_READ);
+        self.rows = rows.into_iter();
+        Ok(())
+    }
+}
+
+/// Whether a row certainly has nothing left to erase, as after an erasure that was cut short.
+fn is_erased(private: &str) -> bool {
+    let is_blank = |row: Document| {
+        let row = row.root();
+        row.get("payload").is_missing() && erased(row, None, false) == row.raw()
+    };
+    private.is_empty() || Document::parse(private, BUNDLE_DEPTH).is_ok_and(is_blank)
+}
+
 impl Journal {
+    pub fn slices_to_erase<'a>(&'a self, seqs: &'a [u64]) -> ErasureSlices<'a> {
+        ErasureSlices {
+            journal: self,
+            unread: seqs,
+            rows_in_a_read: 2,
+            rows: Default::default(),
+        }
+    }
+
     /// Returns the batch that commits these new events and the erasures that are due. A new event
     /// that is to be erased is changed before it is ever written.
     pub(super) async fn with_erasures(&self, events: Vec<EventRow>) -> Result<Batch> {

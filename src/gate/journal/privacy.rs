@@ -423,7 +423,7 @@ fn move_off_chain(
 
 /// These hold nobody's data, and a record without them would be untrue, so `redact` cannot change
 /// them.
-const MARKS: [&str; 3] = ["inputDiffers", "standIns", "subjectTag"];
+const MARKS: [&str; 4] = ["hasOnBehalfOf", "inputDiffers", "standIns", "subjectTag"];
 
 fn redacted(redact: &Redact, payload: Value, event_type: &str) -> Result<Document<'static>> {
     let failed = |problem| {

@@ -1,11 +1,15 @@
 //! Opening, closing and reading sessions.
 
 mod gateway;
+mod parties;
+mod scan;
 mod secret;
 
 use std::cell::RefCell;
 use std::rc::Rc;
 
+pub(in crate::gate) use self::parties::Parties;
+pub(super) use self::parties::newest_tag_of;
 pub(super) use self::secret::SessionSecret;
 use super::listing::{Describe, Listing, Paging, PartialEntry};
 use super::registry::require_filled;
@@ -220,6 +224,7 @@ fn add_session(
         shared_with: input.shared_with.clone(),
         ..SessionOpened::default()
     };
+    parties::add(tx, input, &mut opened, &mut never_shown)?;
     opened.never_shown = Some(never_shown.finish());
     // Older gateway sessions have no mark and are recognised by their form, so a caller's session
     // of that form must say that it is not one.
@@ -263,6 +268,7 @@ fn validate(input: &OpenProxySessionInput) -> Result<(), Invalid> {
         "externalRef",
         "is required with reuse",
     )?;
+    parties::validate(input)?;
     let emails = input.shared_with.as_deref().unwrap_or_default();
     Invalid::unless(
         emails.len() <= USERS_SHARING_A_SESSION,
@@ -297,8 +303,8 @@ pub(super) fn session_context(
     Ok(Some(context.ok_or_else(|| opening.unexpected())?))
 }
 
-/// Returns an open session for reuse. A `context` or `sharedWith` that the caller gives must match
-/// the session's, and one that is left out may be anything.
+/// Returns an open session for reuse. Each fixed value that the caller gives, such as `context`,
+/// must match the session's, and one that is left out may be anything.
 fn reuse_session(
     tx: &Tx,
     session: &Session,
@@ -316,6 +322,14 @@ fn reuse_session(
         && found.context.get_or_insert_with(Json::empty_object) != wanted
     {
         return differs("context");
+    }
+    for (field, wanted, held) in [
+        ("subject", &input.subject, &found.subject),
+        ("onBehalfOf", &input.on_behalf_of, &found.on_behalf_of),
+    ] {
+        if wanted.is_some() && wanted != held {
+            return differs(field);
+        }
     }
     if let Some(wanted) = &input.shared_with {
         let wanted: Vec<_> = wanted.iter().map(|email| user_id(email)).collect();

@@ -22,6 +22,8 @@ impl Gate {
             external_ref: Some(external_ref.clone()),
             context: Some(object! { "user": email }),
             reuse: None,
+            subject: None,
+            on_behalf_of: Some(email.into()),
             shared_with: Some(shared_with.clone()),
         };
         let id = self.write(&Rc::new(Caller::built_in()), move |_, tx| {
