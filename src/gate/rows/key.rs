@@ -50,6 +50,7 @@ pub enum RowKind {
     KeylessListing = 60,
     QueuedNotification = 70,
     NotificationCursor = 71,
+    Erasure = 90,
     ArchivedChain = 80,
     RetentionLease = 81,
 }

@@ -8,6 +8,7 @@ mod budgets;
 pub mod calls;
 mod chains;
 pub mod configured;
+pub mod erasures;
 pub mod executions;
 pub mod history;
 pub mod lists;
@@ -43,6 +44,7 @@ pub struct State {
     pub history: History,
     is_registry_behind: Cell<bool>,
     has_urgent_news: Cell<bool>,
+    has_no_new_erasure: Cell<bool>,
     /// No key expires before this time. It may be too early, as the default is, but is never too
     /// late.
     no_key_expires_before: Cell<Millis>,
@@ -97,6 +99,8 @@ impl State {
             Event::CheckResumed(resumed) => self.resume_call(header, &resumed),
             Event::SessionOpened(opened) => self.open_session(header, &opened),
             Event::SessionErased(_) => self.erase_session(header),
+            Event::ErasureBegun(begun) => self.begin_erasure(header, begun),
+            Event::ErasureFinished(_) => self.finish_erasure(header),
             Event::SessionClosed(_) => self.close_session(header),
             Event::ApprovalRequested(request) => self.request_approval(header, request),
             Event::ApprovalDecided(vote) => self.add_vote(header, vote),
@@ -206,6 +210,7 @@ impl State {
         self.rows = rows;
         self.keep_to_forget(0);
         self.no_key_expires_before.take();
+        self.has_no_new_erasure.take();
         self.is_registry_behind.set(true);
     }
 

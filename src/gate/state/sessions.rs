@@ -7,8 +7,8 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
+use super::State;
 use super::lists::{List, Match};
-use super::{Forget, State};
 use crate::crypto::sha256_hex;
 use crate::error::Result;
 use crate::gate::events::{Header, SessionOpened};
@@ -259,9 +259,6 @@ impl State {
                 ..self.rows.copy(place)?
             },
         );
-        self.all_in(List::EventsOfSession(place.item))?
-            .into_iter()
-            .for_each(|seq| self.forget(Forget::PrivateData(seq)));
         Ok(())
     }
 }

@@ -16,7 +16,7 @@ pub use self::request::{CheckRequest, is_claim};
 use super::approvals::{Ending, end_approval, new_request};
 use super::judgement::{Judgement, RuleInput};
 use super::limits::Check;
-use super::sessions::{SessionSecret, session_context, session_still_open};
+use super::sessions::{Parties, SessionSecret, session_context, session_still_open};
 use super::{Gate, OperationError, OperationResult};
 use crate::error::{Denial, Result};
 use crate::gate::action::{Effect, Phase, Reply, Ruling};
@@ -30,6 +30,13 @@ use crate::json::{CanonicalJson, Document, Json, name_of};
 use crate::limits::REQUEST_DEPTH;
 
 const FROZEN: &str = "an administrator has frozen the gate; no call runs until it is unfrozen";
+
+/// What the rules are to read in place of the session's own values.
+#[derive(Default)]
+pub struct Supposed {
+    pub context: Option<CanonicalJson>,
+    pub parties: Parties,
+}
 
 impl Gate {
     /// Decides a check and commits its events. On a gate in memory the future is ready at once.
@@ -70,7 +77,7 @@ impl Gate {
             session = session_still_open(tx, session_id)?;
         }
         let check = request.in_session(tx, &session);
-        let mut judgement = self.judge(tx, &check, request, None)?;
+        let mut judgement = self.judge(tx, &check, request, &Supposed::default())?;
         drop(without_call);
 
         let course = self.course(tx, &check, request, &mut judgement, &repeat)?;
@@ -130,14 +137,13 @@ impl Gate {
         .map(Some)
     }
 
-    /// Judges the call by the stops and then by the policy. If `context` is given, the rules read
-    /// it in place of the session's.
+    /// Judges the call by the stops and then by the policy.
     pub(super) fn judge<'a>(
         &self,
         tx: &Tx,
         check: &Check<'a>,
         request: &CheckRequest,
-        context: Option<&CanonicalJson>,
+        supposed: &Supposed,
     ) -> OperationResult<Judgement<'a>> {
         let stop = match request.refusal {
             Some(refusal) => {
@@ -165,7 +171,7 @@ impl Gate {
                 as_sent.get_or_init(parse).as_ref().map(Document::root)
             }
         };
-        let context = || match context {
+        let context = || match &supposed.context {
             Some(given) => Ok(Some(given.clone())),
             // Only `explain` can come upon an erased session.
             None if check.session.is_erased && check.session.has_context => Ok(None),
@@ -176,6 +182,7 @@ impl Gate {
         let mut judgement = check.judge(&RuleInput {
             args: &args,
             context: &context,
+            parties: &|| Ok(supposed.parties.clone().or(Parties::of(tx, check.session)?)),
             is_session_known: true,
         })?;
         if let Some(path) = &request.inexact_number
