@@ -18,7 +18,7 @@ const HELP = `Usage: governed-tools COMMAND [options]
   freeze      stop every tool call and payment, until unfreeze
   unfreeze    let them go on
   export      write the signed audit bundle
-  erase       delete a closed session's private data
+  erase       delete the private data of a session or a subject
   store       roll a gate's chain over, or move it to PostgreSQL
   verify      check a bundle, a receipt or a capsule, offline
   mcp         govern MCP servers, pin their tools, or serve the payment tool over MCP

@@ -290,14 +290,15 @@ export interface Client {
       options?: CallOptions,
     ): Promise<wire.Explanation>;
     /**
-     * Deletes a closed session's private data, and says so on the chain. Only
-     * an administrator may do this.
+     * Deletes the private data of a session, or of each one about a subject,
+     * and says so on the chain. What is open is closed first. Only an
+     * administrator may do this.
      */
     erase(
-      target: { sessionId: string },
+      target: { sessionId: string } | { subject: string },
       reason: string,
       options?: CallOptions,
-    ): Promise<{ ok: true }>;
+    ): Promise<wire.Erased>;
     stats: Read<{ hours: wire.HourlyCount[] }>;
     quotas: Paged<wire.PageQuery, wire.QuotaUsage>;
     /** Returns how often each rule took effect, or would have. */

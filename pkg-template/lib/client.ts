@@ -136,7 +136,15 @@ export function clientFrom(
     proxy: {
       openSession: send(
         "OpenSession",
-        fields("label", "externalRef", "context", "reuse", "sharedWith"),
+        fields(
+          "label",
+          "externalRef",
+          "context",
+          "reuse",
+          "sharedWith",
+          "subject",
+          "onBehalfOf",
+        ),
       ),
       check: sendTo(
         "Check",

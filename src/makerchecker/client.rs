@@ -230,6 +230,8 @@ fn require_session_options(request: &Request, response: &Response) -> Result<()>
         ("context", "session.context"),
         ("reuse", "reused"),
         ("sharedWith", "session.shared_with"),
+        ("subject", "session.subject"),
+        ("onBehalfOf", "session.on_behalf_of"),
     ] {
         let value = asked.root().get(option);
         let is_unknown = match response.is_success() {

@@ -120,7 +120,12 @@ async function toolCalls({ admin, agent, approver }) {
     reuse: true,
   };
   const { session } = await agent("openSession", {
-    body: { ...opening, sharedWith: ["approver@example.com"] },
+    body: {
+      ...opening,
+      sharedWith: ["approver@example.com"],
+      subject: "customer-1",
+      onBehalfOf: "ann@example.com",
+    },
   });
   const { id } = session;
   const call = (skillRef, input, more) => ({
@@ -161,7 +166,17 @@ async function toolCalls({ admin, agent, approver }) {
     false,
   );
   await admin("explain", {
-    body: call("pay@1", { amount: 2 }, { sessionId: id, context: {}, links }),
+    body: call(
+      "pay@1",
+      { amount: 2 },
+      {
+        sessionId: id,
+        context: {},
+        links,
+        subject: "customer-1",
+        onBehalfOf: "ann@example.com",
+      },
+    ),
   });
 
   const { approvalId } = await check("pay@1", { amount: 2.5 });
@@ -236,6 +251,9 @@ async function toolCalls({ admin, agent, approver }) {
   await agent("check", { id, body: call("read@1", {}) }, 409);
   await admin("eraseSession", { body: { sessionId: id, reason: "asked for" } });
   assert.equal((await admin("getSession", { id })).session.context, "erased");
+  await admin("eraseSession", {
+    body: { subject: "nobody", reason: "asked for" },
+  });
   await admin("listCalls");
   const { manifest } = await admin("exportBundle", { sessionId: id });
   await admin("exportBundle", { chain: manifest.instanceId, reveal: "all" });

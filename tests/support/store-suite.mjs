@@ -19,6 +19,7 @@ import {
 } from "./gate.mjs";
 import { post } from "./gate-requests.mjs";
 import { receiver } from "./receiver.mjs";
+import { subjectTests } from "./subject-suite.mjs";
 
 const signingKey = newSigningKey();
 const publicKey = createPublicKey(signingKey).export({
@@ -137,6 +138,8 @@ export function storeSuite(name, newPlace) {
   }
 
   describe(`a gate on ${name}`, () => {
+    subjectTests(office);
+
     test("keeps sessions, totals and duties, and a second start writes nothing", async (t) => {
       const one = await office(t);
       const { checkId } = await one.check("spend@1", { amount: 70 });

@@ -22,6 +22,8 @@ pub struct SessionOpened {
     pub for_gateway: Option<bool>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_context: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_on_behalf_of: bool,
     /// This is `None` when it is read back, if the label is private. So is `external_ref`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub label: Option<String>,

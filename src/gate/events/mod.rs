@@ -7,6 +7,7 @@
 mod approvals;
 mod calls;
 mod chain;
+mod erasures;
 mod grants;
 mod notifications;
 mod payments;
@@ -17,6 +18,7 @@ mod rules;
 pub use approvals::*;
 pub use calls::*;
 pub use chain::*;
+pub use erasures::*;
 pub use grants::*;
 pub use notifications::*;
 pub use payments::*;
@@ -89,6 +91,8 @@ events! {
     SessionOpened(SessionOpened) "proxy.session.opened" "proxy_session" in session_id;
     SessionClosed(SessionClosed) "proxy.session.closed" "proxy_session" in session_id;
     SessionErased(SessionErased) "proxy.session.erased" "proxy_session" in session_id;
+    ErasureBegun(ErasureBegun) "erasure.begun" "erasure";
+    ErasureFinished(ErasureFinished) "erasure.finished" "erasure";
     ApprovalRequested(ApprovalRequested) "approval.requested" "approval" in session_id;
     ApprovalDecided(ApprovalDecided) "approval.decided" "approval" in session_id;
     ApprovalResolved(ApprovalResolved) "approval.resolved" "approval" in session_id;

@@ -64,6 +64,12 @@ impl EventCache {
         self.by_seq.borrow_mut().remove(&seq);
     }
 
+    /// Forgets every event, since another gate may have erased any of them.
+    pub fn clear(&self) {
+        self.by_seq.take();
+        self.bytes.set(0);
+    }
+
     /// Empties the cache if it is too large or may be stale. Call it only between operations, so
     /// that one which runs again finds every event that it asked for.
     pub fn trim(&self) {

@@ -183,6 +183,7 @@ impl Journal {
             // An erasure and a rollover each end in a new head, and the process that made it may be
             // gone.
             durable.scrubbing.may_be_due.set(true);
+            self.event_cache.clear();
         }
         let tip = self.ledger()?.chain.tip.clone();
         if durable.known.borrow().restoring.is_some() {

@@ -106,6 +106,9 @@ impl Gate {
                 match submitted.await {
                     Ok((value, decided)) => {
                         gate.count(decided, began);
+                        if gate.run_state.get() == RunState::Open {
+                            gate.finish_erasures_later();
+                        }
                         return Ok(value);
                     }
                     Err(Halt::Failed(error)) => return Err(error),
@@ -123,6 +126,7 @@ impl Gate {
         if decides && self.has_overdue(tx)? {
             return Err(Halt::NeedsExpiries);
         }
+        self.erasing.note_news(tx)?;
         self.admit(tx)?;
         if access != Access::Read && tx.caller.is_auditor() {
             return Err(Halt::Failed(OperationError::AuditorOnlyReads.into()));

@@ -51,10 +51,7 @@ pub enum OperationError {
     SessionTooLong,
     NotSessionOwner,
     SessionOfGateway,
-    SessionStillOpen {
-        id: String,
-    },
-    /// `reuse` found a session whose `context` or `sharedWith` is not the one asked for.
+    /// `reuse` found a session whose `context`, `subject` or the like is not the one asked for.
     SessionDiffers {
         id: String,
         field: &'static str,

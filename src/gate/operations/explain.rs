@@ -1,12 +1,12 @@
 //! What a check of one call would answer, and what each rule makes of it. Nothing is written.
 
-use super::checks::CheckRequest;
+use super::checks::{CheckRequest, Supposed};
 use super::sessions::visible_session;
 use super::{Gate, OperationResult, require_reader};
 use crate::gate::events::DenialCode;
 use crate::gate::journal::Tx;
 use crate::gate::state::sessions::Session;
-use crate::json::{CanonicalJson, name_of};
+use crate::json::name_of;
 use crate::makerchecker::wire::{ExplainedDecision, Explanation, RuleExplanation};
 use crate::policy::rules::Finding;
 
@@ -14,8 +14,7 @@ pub struct ExplainRequest {
     pub check: CheckRequest,
     /// With `None`, the call is judged as the first in a new session of the caller's.
     pub session_id: Option<String>,
-    /// A context that the rules read in place of the session's own.
-    pub context: Option<CanonicalJson>,
+    pub supposed: Supposed,
 }
 
 fn explain_rule(finding: &Finding) -> RuleExplanation {
@@ -39,7 +38,7 @@ impl Gate {
             None => Session::unopened(tx.caller.name()).into(),
         };
         let check = request.check.in_session(tx, &session);
-        let mut judgement = self.judge(tx, &check, &request.check, request.context.as_ref())?;
+        let mut judgement = self.judge(tx, &check, &request.check, &request.supposed)?;
         let rules = judgement
             .verdict
             .findings

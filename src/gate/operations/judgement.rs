@@ -6,6 +6,7 @@ mod moves;
 
 use super::OperationResult;
 use super::limits::Check;
+use super::sessions::Parties;
 use crate::error::{Denial, excerpt};
 use crate::gate::action::Ruling;
 use crate::gate::events::{DenialCode, Quorum, RuleCharge};
@@ -24,6 +25,8 @@ pub struct RuleInput<'a> {
     pub args: &'a dyn Fn() -> Option<Value<'a>>,
     /// Returns the session's context. It is called only if a covering rule reads the context.
     pub context: &'a dyn Fn() -> OperationResult<Option<CanonicalJson>>,
+    /// Returns whom the session concerns. It is called only if a covering rule reads that.
+    pub parties: &'a dyn Fn() -> OperationResult<Parties>,
     /// Whether `session.openedBy` and `session.ran` can be read.
     pub is_session_known: bool,
 }
@@ -133,6 +136,11 @@ impl<'a> Check<'a> {
             None
         };
         let context = context.as_ref().map(CanonicalJson::parse);
+        let parties = if is_read(Variable::Subject) || is_read(Variable::OnBehalfOf) {
+            (input.parties)()?
+        } else {
+            Parties::default()
+        };
         let steps = Steps::default();
         let bindings = Bindings {
             args: (input.args)(),
@@ -142,6 +150,8 @@ impl<'a> Check<'a> {
             skill: Some(self.skill_ref),
             ran: input.is_session_known.then_some(&self.session.ran),
             opened_by: input.is_session_known.then_some(&self.session.opened_by),
+            subject: parties.subject.as_deref(),
+            on_behalf_of: parties.on_behalf_of.as_deref(),
             links: Some(self.links).filter(|links| !links.is_empty()),
             steps: Some(&steps),
         };

@@ -6,7 +6,7 @@ mod callers;
 pub mod checks;
 mod deliveries;
 mod driver;
-mod erase;
+pub(super) mod erase;
 mod error;
 mod evidence;
 mod expiry;
@@ -94,6 +94,7 @@ pub struct Gate {
     /// Wakes the calls in this process that wait for an approval.
     pub(super) approval_changes: Broadcast,
     deliveries: deliveries::Deliveries,
+    erasing: erase::Erasing,
     pub(super) shares: Shares,
     pub(super) started_at: Cell<Millis>,
     approval_review: expiry::Review,
@@ -139,6 +140,7 @@ impl Gate {
             payments: Default::default(),
             approval_changes: Broadcast::default(),
             deliveries: Default::default(),
+            erasing: Default::default(),
             shares: Default::default(),
             approval_review: Default::default(),
             started_at: Cell::new(0),

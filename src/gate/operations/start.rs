@@ -150,6 +150,7 @@ impl Gate {
         }
         self.run_state.set(RunState::Open);
         self.start_deliveries();
+        self.finish_erasures_after(0);
         Ok(())
     }
 

@@ -110,9 +110,6 @@ impl From<Box<OperationError>> for Error {
             SessionNotFound { id: None } => (404, "proxy session not found".into()),
             SessionClosed { id } => (409, format!("proxy session {id} is closed")),
             SessionAlreadyClosed { id } => (409, format!("proxy session {id} is already closed")),
-            SessionStillOpen { id } => {
-                (409, format!("proxy session {id} is open; close it before erasing it"))
-            }
             SessionDiffers { id, field } => {
                 (409, format!("the open session {id} with this externalRef has another {field}"))
             }

@@ -5,15 +5,18 @@ use super::request::{ApiRequest, ResponseFuture, member, reply};
 use super::visit::RecordPortion;
 use crate::error::{Denial, Result};
 use crate::gate::operations::OperationError;
+use crate::gate::operations::checks::Supposed;
 use crate::gate::operations::checks::{CheckRequest, is_claim};
+use crate::gate::operations::erase::EraseTarget;
 use crate::gate::operations::explain::ExplainRequest;
+use crate::gate::operations::sessions::Parties;
 use crate::gate::operations::sessions::has_record;
 use crate::govern::{CheckAnswer, Unstorable};
 use crate::http::Response;
 use crate::json::{CanonicalJson, Hazard, Invalid, Json, Nulls, ObjectWriter, Value, to_json};
 use crate::limits::{ANSWER_BYTES, PAGE_BYTES};
-use crate::makerchecker::routes::bodies::{EraseSessionBody, ExplainInput};
-use crate::makerchecker::wire::{ClaimInput, ProxyCheckResult, ProxySessionDetail};
+use crate::makerchecker::routes::bodies::{EraseBody, ExplainInput};
+use crate::makerchecker::wire::{ClaimInput, Erased, ProxyCheckResult, ProxySessionDetail};
 
 pub fn open(request: &ApiRequest) -> Result<ResponseFuture> {
     require_exact_context(request)?;
@@ -79,12 +82,25 @@ fn detail_text(
 
 pub fn erase(request: &ApiRequest) -> Result<ResponseFuture> {
     let (gate, caller, _) = request.parts();
-    let EraseSessionBody { session_id, reason } = request.decode(Nulls::Refused)?;
+    let EraseBody {
+        session_id,
+        subject,
+        reason,
+    } = request.decode(Nulls::Refused)?;
     request.require_short("reason")?;
+    let target = match (session_id, subject) {
+        (Some(id), None) => EraseTarget::Session(id),
+        (None, Some(subject)) => EraseTarget::Subject(subject),
+        _ => {
+            return Err(refusal_saying(
+                400,
+                "give either sessionId or subject, to say what to erase",
+            ));
+        }
+    };
     reply(200, async move {
-        gate.erase(&caller, session_id, reason)
-            .await
-            .map(|()| member("ok", &true))
+        let sessions = gate.erase(&caller, target, reason).await?;
+        Ok(to_json(&Erased { ok: true, sessions }))
     })
 }
 
@@ -113,6 +129,8 @@ pub fn explain(request: &ApiRequest) -> Result<ResponseFuture> {
         links,
         session_id,
         context,
+        subject,
+        on_behalf_of,
     } = request.decode(Nulls::Refused)?;
     let check = CheckRequest {
         agent_name,
@@ -125,7 +143,13 @@ pub fn explain(request: &ApiRequest) -> Result<ResponseFuture> {
     let call = ExplainRequest {
         check,
         session_id,
-        context: context.as_ref().and_then(CanonicalJson::encode),
+        supposed: Supposed {
+            context: context.as_ref().and_then(CanonicalJson::encode),
+            parties: Parties {
+                subject,
+                on_behalf_of,
+            },
+        },
     };
     let gate = request.gate.clone();
     request.show(move |tx, _| Ok(to_json(&gate.explain(tx, &call)?)))

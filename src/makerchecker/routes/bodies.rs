@@ -28,13 +28,24 @@ pub struct ExplainInput {
     /// A context to use in place of the session's own.
     #[tsify(optional, type = "Record<string, unknown>")]
     pub context: Option<Json>,
+    /// A subject to use in place of the session's own.
+    #[tsify(optional)]
+    pub subject: Option<String>,
+    /// An `onBehalfOf` to use in place of the session's own.
+    #[tsify(optional)]
+    pub on_behalf_of: Option<String>,
 }
 
 #[derive(Deserialize, Tsify)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct EraseSessionBody {
-    pub session_id: String,
-    /// Why the session is erased. The reason goes on the chain.
+pub struct EraseBody {
+    /// The session to erase. Give either this or `subject`.
+    #[tsify(optional)]
+    pub session_id: Option<String>,
+    /// The subject whose sessions are all to be erased.
+    #[tsify(optional)]
+    pub subject: Option<String>,
+    /// Why they are erased. The reason goes on the chain.
     pub reason: String,
 }
 

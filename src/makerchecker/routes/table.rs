@@ -53,9 +53,9 @@ macro_rules! route_table {
                 /// Tell what a check would answer, and write nothing
                 GateExplain = Post "/api/gate/explain", Strict(ExplainInput), Repeat, Api(proxy::explain),
                     { operationId: "explain", 200: Explanation };
-                /// Erase a closed session's private data
-                GateErase = Post "/api/gate/erase", Strict(EraseSessionBody), Repeat, Api(proxy::erase),
-                    { operationId: "eraseSession", 200: Ok };
+                /// Close a session, or each one about a subject, and erase its private data
+                GateErase = Post "/api/gate/erase", Strict(EraseBody), Repeat, Api(proxy::erase),
+                    { operationId: "eraseSession", 200: Erased };
             }
             approvals {
                 /// List approvals in pages

@@ -103,6 +103,23 @@ pub struct OpenProxySessionInput {
     /// them.
     #[tsify(optional)]
     pub shared_with: Option<Vec<String>>,
+    /// Whom or what the work is about, such as a customer's id. It is fixed for the session and
+    /// kept off the chain. Only a gate takes it.
+    #[tsify(optional)]
+    pub subject: Option<String>,
+    /// The email of the person for whom the agent acts. It is fixed for the session and kept off
+    /// the chain. Only a gate takes it.
+    #[tsify(optional)]
+    pub on_behalf_of: Option<String>,
+}
+
+#[derive(Serialize, Tsify)]
+pub struct Erased {
+    #[tsify(type = "true")]
+    pub ok: bool,
+    /// How many sessions this request has erased. It is 0 for a subject of which the gate holds
+    /// nothing.
+    pub sessions: u64,
 }
 
 #[derive(Serialize, Tsify)]

@@ -220,6 +220,8 @@ impl<'a> Evaluator<'_, 'a> {
             Variable::Role => bindings.role.map(Datum::from),
             Variable::Skill => bindings.skill.map(Datum::from),
             Variable::OpenedBy => bindings.opened_by.map(Datum::from),
+            Variable::Subject => bindings.subject.map(Datum::from),
+            Variable::OnBehalfOf => bindings.on_behalf_of.map(Datum::from),
             Variable::Ran => {
                 bindings
                     .ran

@@ -53,6 +53,8 @@ pub struct Bindings<'a> {
     /// The distinct skills allowed so far in the session.
     pub ran: Option<&'a [String]>,
     pub opened_by: Option<&'a str>,
+    pub subject: Option<&'a str>,
+    pub on_behalf_of: Option<&'a str>,
     /// With these links, `path(x)` stands for the place that `x` leads to. Without them it is the
     /// path as written.
     pub links: Option<&'a Links>,
@@ -65,7 +67,7 @@ pub struct Expression {
     source: String,
     root: Node,
     /// One bit for each `Variable` that it reads.
-    variables: u8,
+    variables: u16,
 }
 
 impl Expression {

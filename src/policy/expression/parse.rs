@@ -297,8 +297,14 @@ impl<'s> Parser<'s> {
             "values" => Form::Value(self.member_of(name)?),
             "session" => {
                 let member = self.member_of(name)?;
-                known(&format!("session.{member}"))
-                    .ok_or_else(|| unknown(at, "session field", &member, &["ran", "openedBy"]))?
+                known(&format!("session.{member}")).ok_or_else(|| {
+                    unknown(
+                        at,
+                        "session field",
+                        &member,
+                        &["ran", "openedBy", "subject", "onBehalfOf"],
+                    )
+                })?
             }
             "not" => {
                 return Err(InvalidExpression::at(

@@ -17,10 +17,12 @@ pub enum Variable {
     Skill,
     Ran,
     OpenedBy,
+    Subject,
+    OnBehalfOf,
 }
 
 impl Variable {
-    pub(super) const ALL: [Self; 7] = [
+    pub(super) const ALL: [Self; 9] = [
         Self::Args,
         Self::Context,
         Self::Agent,
@@ -28,9 +30,11 @@ impl Variable {
         Self::Skill,
         Self::Ran,
         Self::OpenedBy,
+        Self::Subject,
+        Self::OnBehalfOf,
     ];
 
-    pub(super) fn bit(self) -> u8 {
+    pub(super) fn bit(self) -> u16 {
         1 << self as u8
     }
 
@@ -43,6 +47,8 @@ impl Variable {
             Self::Skill => "skill",
             Self::Ran => "session.ran",
             Self::OpenedBy => "session.openedBy",
+            Self::Subject => "session.subject",
+            Self::OnBehalfOf => "session.onBehalfOf",
         }
     }
 }

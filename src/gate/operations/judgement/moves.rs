@@ -82,6 +82,7 @@ impl Check<'_> {
         let there = check.judge_as_given(&RuleInput {
             args: &|| Some(check.input()),
             context: input.context,
+            parties: input.parties,
             is_session_known: input.is_session_known,
         })?;
         // The same rules cover both paths, in the same order.
