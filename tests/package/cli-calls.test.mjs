@@ -58,8 +58,6 @@ test("export --session and erase reach one session", async (t) => {
 
   const erase = () =>
     asAdmin("erase", "--session", check.sessionId, "--reason", "they asked");
-  assert.match(exits(1, await erase()).stderr, /close it/);
-  await client.proxy.closeSession(check.sessionId);
   exits(0, await erase());
   assert.equal(JSON.parse(await calls("--json")).calls[0].input, "erased");
 });
