@@ -10,6 +10,7 @@ use super::sandbox::{CallDecision, Sandbox, SandboxCall};
 use crate::calendar::LATEST;
 use crate::error::{Error, ErrorCode, Result};
 use crate::gate::events::DenialCode;
+use crate::gate::operations::sessions::Parties;
 use crate::gate::users::BUILT_IN_NAME;
 use crate::host::{Host, Millis};
 use crate::json::{CanonicalJson, Invalid, Json, Nulls, Value, name_of};
@@ -56,6 +57,12 @@ struct PolicyTest {
     /// What rules read as `session.openedBy`. Default: `administrator`.
     #[tsify(optional)]
     opened_by: Option<String>,
+    /// What rules read as `session.subject`. Default: the empty text.
+    #[tsify(optional)]
+    subject: Option<String>,
+    /// What rules read as `session.onBehalfOf`. Default: the empty text.
+    #[tsify(optional)]
+    on_behalf_of: Option<String>,
     #[cfg_attr(test, schemars(length(min = 1)))]
     steps: Vec<PolicyTestStep>,
 }
@@ -230,6 +237,11 @@ impl PolicyTest {
         let session = sandbox.open_session(
             self.opened_by.as_deref().unwrap_or(BUILT_IN_NAME),
             Some(context),
+            Parties {
+                subject: self.subject.clone(),
+                on_behalf_of: self.on_behalf_of.clone(),
+            }
+            .or(Parties::nobody()),
         );
         let mut now = START;
         let no_args = CanonicalJson::empty_object();

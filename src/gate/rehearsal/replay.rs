@@ -13,6 +13,7 @@ use crate::error::{Error, ErrorCode, Result};
 use crate::gate::Gate;
 use crate::gate::events::Event;
 use crate::gate::journal::{ChainReader, StoredEvent};
+use crate::gate::operations::sessions::Parties;
 use crate::host::{Host, Millis};
 use crate::json::{CanonicalJson, Document, Value};
 use crate::makerchecker::wire::ExplainedDecision;
@@ -124,9 +125,11 @@ impl Replay {
                 let has_context = shown("hasContext").as_bool() == Some(true);
                 let context = object_in(shown("context"))
                     .or((!has_context).then(CanonicalJson::empty_object));
-                let session = self
-                    .sandbox
-                    .open_session(&event.at("actor.name").text(), context);
+                let session = self.sandbox.open_session(
+                    &event.at("actor.name").text(),
+                    context,
+                    Parties::in_opening(shown),
+                );
                 self.sessions
                     .insert(session_id.to_string(), Some(Rc::new(session)));
             }

@@ -11,6 +11,7 @@ use crate::error::{Error, ErrorCode, Result};
 use crate::gate::events::{DenialCode, RuleCharge};
 use crate::gate::operations::judgement::{Judgement, RuleInput, denial_code};
 use crate::gate::operations::limits::Check;
+use crate::gate::operations::sessions::Parties;
 use crate::gate::operations::{Gate, GateParts, OperationError};
 use crate::gate::state::State;
 use crate::gate::state::calls::{Charged, Usage};
@@ -32,6 +33,7 @@ pub struct SandboxSession {
     row: RefCell<Session>,
     /// This is `None` if the record hides the context.
     context: Option<CanonicalJson>,
+    parties: Parties,
     /// This is `false` if the session was opened before the record begins.
     is_known: bool,
 }
@@ -83,7 +85,14 @@ impl SandboxCall<'_> {
         let reads_session =
             finding.rule.reads(Variable::Ran) || finding.rule.reads(Variable::OpenedBy);
         let lacks_context = self.session.context.is_none() && finding.rule.reads(Variable::Context);
-        (lacks_context || (!self.session.is_known && reads_session)).then_some(Hidden::Context)
+        let Parties {
+            subject,
+            on_behalf_of,
+        } = &self.session.parties;
+        let lacks_party = (subject.is_none() && finding.rule.reads(Variable::Subject))
+            || (on_behalf_of.is_none() && finding.rule.reads(Variable::OnBehalfOf));
+        (lacks_context || lacks_party || (!self.session.is_known && reads_session))
+            .then_some(Hidden::Context)
     }
 
     /// Returns the decision that the rules with this outcome make. If none makes it, the error says
@@ -213,6 +222,7 @@ impl Sandbox {
         &mut self,
         opened_by: &str,
         context: Option<CanonicalJson>,
+        parties: Parties,
     ) -> SandboxSession {
         self.sessions_opened += 1;
         let mut row = Session::unopened(opened_by);
@@ -220,6 +230,7 @@ impl Sandbox {
         SandboxSession {
             row: row.into(),
             context,
+            parties,
             is_known: true,
         }
     }
@@ -228,7 +239,7 @@ impl Sandbox {
     pub fn join_session(&mut self) -> SandboxSession {
         SandboxSession {
             is_known: false,
-            ..self.open_session("", None)
+            ..self.open_session("", None, Parties::default())
         }
     }
 
@@ -246,6 +257,7 @@ impl Sandbox {
         let input = RuleInput {
             args: &|| call.input.map(|_| check.input()),
             context: &|| Ok(call.session.context.clone()),
+            parties: &|| Ok(call.session.parties.clone()),
             is_session_known: call.session.is_known,
         };
         let judgement = check.judge(&input).map_err(OperationError::into_fault)?;
