@@ -136,8 +136,7 @@ async function feed(
   }
 }
 
-/** @internal */
-export async function readThrough<Result>(
+async function readThrough<Result>(
   verifier: ChunkReader<Result>,
   source: unknown,
   onProgress: VerifyBundleOptions["onProgress"],
@@ -161,8 +160,8 @@ async function* chunksOfAll(source: unknown) {
   for await (const piece of piecesOf(source)) yield* chunksOf(piece);
 }
 
-/** `open` gives the source at a place, anew each time that it is read. */
-async function readAsWanted<Result>(
+/** @internal `open` gives the source at a place, anew each time that it is read. */
+export async function readAsWanted<Result>(
   verifier: SourcesReader<Result>,
   open: (place: number) => unknown,
   onProgress: VerifyBundleOptions["onProgress"],

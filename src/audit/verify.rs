@@ -104,7 +104,7 @@ impl BundleVerifier {
 
     /// Works like `push`, and shows each part to `visit`, which must not trust it until the
     /// verdict is in.
-    pub fn push_and_visit(&mut self, chunk: &[u8], visit: &mut dyn FnMut(Part)) -> bool {
+    pub(super) fn push_and_visit(&mut self, chunk: &[u8], visit: &mut dyn FnMut(Part)) -> bool {
         if self.unreadable.is_none() {
             self.unreadable = self
                 .reader
@@ -119,14 +119,10 @@ impl BundleVerifier {
     }
 
     pub fn finish(self) -> BundleVerdict {
-        self.finish_and_visit(&mut |_| ())
+        self.conclude(&mut |_| ()).into()
     }
 
-    /// Returns the verdict. It takes `visit` because the last events may not have been read yet.
-    pub fn finish_and_visit(self, visit: &mut dyn FnMut(Part)) -> BundleVerdict {
-        self.conclude(visit).into()
-    }
-
+    /// Takes `visit` because the last events may not have been read yet.
     pub(super) fn conclude(mut self, visit: &mut dyn FnMut(Part)) -> Result<Verified, Failure> {
         self.unreadable.map_or(Ok(()), Err)?;
         self.reader

@@ -1,3 +1,5 @@
+import { readdirSync, statSync } from "node:fs";
+import { join } from "node:path";
 import {
   type Policy,
   type ReplayChange,
@@ -12,21 +14,21 @@ import {
   loadConfig,
 } from "../config.js";
 import { Exit, UsageError } from "../failure.js";
+import { chunksOf } from "../file-chunks.js";
 import { readToolPolicy } from "../file-kind.js";
 import { checkSettings, visitGate } from "../open-gate.js";
 import { progressBar } from "../progress.js";
-import { streamFile } from "../stream-file.js";
-import { counted, print, printJson } from "../terminal.js";
+import { counted, print, printJson, warn } from "../terminal.js";
 import { readText } from "../text-file.js";
 
-export const REPLAY_HELP = `Usage: governed-tools policy replay POLICY [--from BUNDLE] [options]
+export const REPLAY_HELP = `Usage: governed-tools policy replay POLICY [--from BUNDLE]... [options]
 
 Decides the recorded calls again under POLICY, each at its recorded time, and reports by rule what
 would be decided differently. It changes nothing.
 
-  --from BUNDLE      an exported bundle, or "-" for standard input; default: the config's database,
-                     which also has the arguments and contexts that are kept private
-  --key FILE         the public key that must have signed the bundle
+  --from BUNDLE      a bundle from "export --reveal", a folder from "export --reveal --out-dir",
+                     or "-" for standard input; give several oldest first; default: the config's database
+  --key FILE         the public key that must have signed one of the bundles
   --json             print { calls, unchanged, unseen, wouldDeny, wouldHold, wouldAllow, changes }
 ${CONFIG_HELP}
 
@@ -35,15 +37,29 @@ Exit codes: 0 replayed, 1 the record does not verify, 2 wrong usage or a mistake
 const WAS = { allow: "Allowed calls", ask: "Held calls", deny: "Denied calls" };
 const WOULD = { allow: "allow", ask: "hold for approval", deny: "deny" };
 
-function fromBundle(
+/** The names that the command gives to bundles sort oldest first. */
+function bundlesAt(path: string): string[] {
+  if (!statSync(path, { throwIfNoEntry: false })?.isDirectory()) return [path];
+  const names = readdirSync(path).filter((name) => name.endsWith(".json"));
+  if (names.length === 0) throw new UsageError(`${path} holds no bundle`);
+  return names.sort().map((name) => join(path, name));
+}
+
+async function fromBundles(
   policy: Policy,
-  file: string,
+  paths: string[],
   keyFile: string | undefined,
 ): Promise<ReplayReport> {
   const expectedPublicKeyPem = keyFile && readText(keyFile).trim();
-  return streamFile(file, process.stderr.isTTY, (source, onProgress) =>
-    replayPolicy(policy, source, { expectedPublicKeyPem, onProgress }),
-  );
+  const bundles = paths.flatMap(bundlesAt).map(chunksOf);
+  const progress = process.stderr.isTTY ? progressBar(undefined) : undefined;
+  const result = await replayPolicy(policy, bundles, {
+    expectedPublicKeyPem,
+    onProgress: progress?.update,
+  }).finally(progress?.clear);
+  if (result.unseen.arguments + result.unseen.context > 0)
+    warn('A bundle shows private values only if it is from "export --reveal".');
+  return result;
 }
 
 async function fromDatabase(
@@ -93,6 +109,7 @@ function report({
   wouldHold,
   wouldAllow,
   changes,
+  prunedBefore,
 }: ReplayReport): void {
   for (const [recorded, was] of Object.entries(WAS)) {
     for (const [replayed, would] of Object.entries(WOULD)) {
@@ -111,6 +128,8 @@ function report({
   print(
     `${counted(calls, "call")}: ${unchanged} unchanged, ${wouldDeny} would be denied, ${wouldHold} held and ${wouldAllow} allowed.`,
   );
+  if (prunedBefore)
+    print(`Not replayed: the calls before ${prunedBefore}, which were pruned.`);
   for (const [what, count] of Object.entries(unseen)) {
     if (count > 0)
       print(
@@ -122,7 +141,7 @@ function report({
 export const replay = defineCommand({
   help: REPLAY_HELP,
   options: {
-    from: { type: "string" },
+    from: { type: "string", multiple: true },
     key: { type: "string" },
     json: { type: "boolean" },
     ...configOption,
@@ -137,7 +156,7 @@ export const replay = defineCommand({
     const policy = setting.value as Policy;
     const result = await (flags.from === undefined
       ? fromDatabase(policy, flags.config)
-      : fromBundle(policy, flags.from, flags.key));
+      : fromBundles(policy, flags.from, flags.key));
     if (flags.json) printJson(result);
     else report(result);
     return Exit.Ok;

@@ -1,4 +1,3 @@
-import { createReadStream } from "node:fs";
 import {
   type Evidence,
   type VerifyEvidenceOptions,
@@ -6,7 +5,8 @@ import {
 } from "../../lib/index.js";
 import { verifySeries } from "../../lib/internal.js";
 import { defineCommand } from "../command.js";
-import { Exit, Failure, UsageError, unreadable } from "../failure.js";
+import { Exit, Failure, UsageError } from "../failure.js";
+import { chunksOf } from "../file-chunks.js";
 import { progressBar } from "../progress.js";
 import { streamFile } from "../stream-file.js";
 import { print, printJson } from "../terminal.js";
@@ -81,18 +81,6 @@ function resultOf(evidence: Evidence, acceptsUnpinned: boolean): Result {
     json: { ...verdict, ...about },
     lines: report(evidence),
   };
-}
-
-async function* chunksOf(file: string): AsyncGenerator<Uint8Array> {
-  if (file === "-" && process.stdin.readableEnded)
-    throw new UsageError(
-      "these bundles must be read twice, so give files and not standard input",
-    );
-  try {
-    yield* file === "-" ? process.stdin : createReadStream(file);
-  } catch (error) {
-    throw unreadable(file, error);
-  }
 }
 
 async function verifySequence(

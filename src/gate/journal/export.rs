@@ -77,7 +77,7 @@ impl Export {
     /// does. The manifest comes first and covers every event, so the events are read twice.
     pub async fn of_session(
         journal: &Rc<Journal>,
-        chain: &Chain,
+        instance_id: &str,
         session_id: &str,
         seqs: Vec<u64>,
         pace: Pace,
@@ -116,7 +116,7 @@ impl Export {
         };
         export.manifest = Some(
             contents
-                .manifest(&chain.instance_id, &*journal.key()?, &iso(journal.now()?))
+                .manifest(instance_id, &*journal.key()?, &iso(journal.now()?))
                 .into_string(),
         );
         Ok(Some(Self {
@@ -167,8 +167,7 @@ impl Export {
                 if pace == Pace::Yielding {
                     reader.pause().await;
                 }
-                let events = reader.next_slice().await?;
-                reader.require_end(&self.end).map(|()| events)
+                self.journal.next_held(reader, &self.end, pace).await
             }
             EventSource::Session(seqs) => {
                 let slice: Vec<u64> = seqs.take(SESSION_EVENTS_IN_A_SLICE).collect();

@@ -7,13 +7,14 @@ use super::report::{RecordedCall, ReplayReport};
 use super::revealed_values::RevealedValues;
 use super::sandbox::{CallDecision, Sandbox, SandboxCall, SandboxSession};
 use super::unfinished::{Unfinished, UnfinishedCall};
-use crate::audit::{BundleVerdict, BundleVerifier, Part};
-use crate::calendar::parse_rfc3339;
+use crate::audit::Part;
+use crate::calendar::{iso, parse_rfc3339};
 use crate::error::{Error, ErrorCode, Result};
 use crate::gate::Gate;
 use crate::gate::events::Event;
-use crate::gate::journal::{ChainReader, StoredEvent};
+use crate::gate::journal::StoredEvent;
 use crate::gate::operations::sessions::Parties;
+use crate::gate::store::Pace;
 use crate::host::{Host, Millis};
 use crate::json::{CanonicalJson, Document, Value};
 use crate::makerchecker::wire::ExplainedDecision;
@@ -258,7 +259,7 @@ impl Replay {
         })
     }
 
-    fn add_part(&mut self, part: Part) -> Result<()> {
+    pub(super) fn add_part(&mut self, part: Part) -> Result<()> {
         let event = match part {
             Part::Manifest(_) => return Ok(()),
             Part::Row(entry) => return self.revealed.add(entry),
@@ -275,71 +276,37 @@ impl Replay {
         })
     }
 
-    /// Reads the gate's chain as it is now, with its private rows. `progress` is told the bytes and
-    /// events read.
+    /// Reads the chains that the gate holds now, with their private rows. `progress` is told the
+    /// bytes and events read.
     pub async fn of_gate(
         mut self,
         gate: &Rc<Gate>,
         progress: &dyn Fn(u64, u64) -> Result<()>,
     ) -> Result<ReplayReport> {
-        let chain = gate.chain_as_stored().await?;
-        let mut reader = ChainReader::of(&gate.journal, &chain);
+        let journal = &gate.journal;
+        let held = gate.chains_as_stored().await?;
         let mut bytes = 0;
-        while !reader.is_done() {
-            reader.pause().await;
-            for event in reader.next_slice().await? {
-                bytes += event.root().raw().len() as u64;
-                self.add_stored_event(&event)?;
+        let mut events = 0;
+        for span in held.spans() {
+            let mut reader = span.reader(journal);
+            while !reader.is_done() {
+                reader.pause().await;
+                for event in journal
+                    .next_held(&mut reader, &span.end, Pace::Yielding)
+                    .await?
+                {
+                    bytes += event.root().raw().len() as u64;
+                    events += 1;
+                    self.add_stored_event(&event)?;
+                }
+                progress(bytes, events)?;
             }
-            progress(bytes, reader.tip.seq - chain.origin.after_seq)?;
         }
-        reader.require_end(&chain.tip)?;
+        self.report.pruned_before = held.pruned_before.map(iso);
         Ok(self.report)
     }
-}
 
-/// A replay of a bundle that arrives in chunks. There is a report only if the bundle verifies.
-pub struct BundleReplay {
-    verifier: BundleVerifier,
-    /// The replay, or the first error that an event caused.
-    replay: Result<Replay>,
-}
-
-fn add_from_bundle(replay: &mut Result<Replay>, part: Part) {
-    let Ok(running) = replay.as_mut() else { return };
-    if let Err(error) = running.add_part(part) {
-        *replay = Err(error);
-    }
-}
-
-impl BundleReplay {
-    pub fn new(replay: Replay, expected_key: Option<String>) -> Self {
-        Self {
-            verifier: BundleVerifier::new(expected_key),
-            replay: Ok(replay),
-        }
-    }
-
-    /// Returns `false` once no further byte can change the result.
-    pub fn push(&mut self, chunk: &[u8]) -> bool {
-        self.verifier
-            .push_and_visit(chunk, &mut |part| add_from_bundle(&mut self.replay, part))
-    }
-
-    pub fn events(&self) -> u64 {
-        self.verifier.events()
-    }
-
-    pub fn finish(mut self) -> Result<ReplayReport> {
-        match self
-            .verifier
-            .finish_and_visit(&mut |part| add_from_bundle(&mut self.replay, part))
-        {
-            BundleVerdict::Verified(_) => Ok(self.replay?.report),
-            BundleVerdict::Failed(failure) => Err(Error::new(
-                ErrorCode::InvalidArgument,
-                ["the bundle does not verify: ", &failure.reason].concat(),
-            )),
-        }
+    pub(super) fn into_report(self) -> ReplayReport {
+        self.report
     }
 }

@@ -21,6 +21,9 @@ pub struct ReplayReport {
     would_allow: u64,
     /// The changed decisions, in the order in which each kind first occurred.
     changes: Vec<ReplayChange>,
+    /// The time before which the gate's history was pruned, and so is not replayed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) pruned_before: Option<String>,
 }
 
 /// Counts the calls that could not be decided, by what the policy reads and the record does not

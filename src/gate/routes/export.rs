@@ -1,10 +1,10 @@
-//! The route that streams a bundle.
+//! The routes that list the chains and stream a bundle.
 
 use std::rc::Rc;
 
 use super::Connection;
 use super::errors::refusal_saying;
-use super::request::refuse_unknown_filter;
+use super::request::{ApiRequest, ResponseFuture, refuse_unknown_filter, reply};
 use super::toll::Toll;
 use super::visit::{Channel, Dialect, Visit};
 use crate::error::Result;
@@ -13,7 +13,17 @@ use crate::gate::operations::{ExportRequest, Gate, require_reader};
 use crate::gate::store::Pace;
 use crate::gate::users::Caller;
 use crate::http::Request;
+use crate::json::to_json;
 use crate::makerchecker::Route;
+use crate::makerchecker::routes::queries::ChainQuery;
+
+pub fn chains(request: &ApiRequest) -> Result<ResponseFuture> {
+    let (gate, caller, _) = request.parts();
+    let ChainQuery { session_id } = request.query()?;
+    reply(200, async move {
+        Ok(to_json(&gate.chains(&caller, session_id.as_deref()).await?))
+    })
+}
 
 /// An empty, misspelt or repeated filter must not give more to someone who is owed less.
 fn export_request(request: &Request) -> Result<ExportRequest> {
