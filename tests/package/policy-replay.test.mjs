@@ -23,13 +23,17 @@ const HUGE = onPay("huge", "deny", { when: "args.amount > 1000" });
 const withRules = (...rules) => ({ ...BASE, rules });
 const RECORDED = withRules(LARGE, HUGE);
 
-/** Six calls: 10 and 60 on one day; then 60, an approved 200, a denied 5000 and an ungranted skill. */
+/**
+ * Six calls: 10 and 60 on one day; then 60, an approved 200, a denied 5000 and an ungranted skill.
+ * The arguments of all but the denied ones are on the chain.
+ */
 async function history(options = {}) {
   let now = Date.UTC(2026, 2, 2);
   const gate = createGate({
     policy: RECORDED,
     users: [{ email: LEAD, approver: true }],
     now: () => now,
+    keep: { input: "chain", output: "chain" },
     ...options,
   });
   const { proxy } = gate.client();

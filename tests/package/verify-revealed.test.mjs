@@ -6,17 +6,9 @@ import { replayPolicy, verifyBundle } from "governed-tools";
 import { officialVerdict } from "../support/bundles.mjs";
 import { office, officePolicy } from "../support/gate.mjs";
 
-const keep = { input: "private", output: "private" };
-
-function privatePolicy() {
-  const policy = officePolicy();
-  for (const skill of Object.values(policy.skills)) skill.keep = keep;
-  return policy;
-}
-
 /** An office with a recorded call, a call that waits and a denied one. */
 async function worked(options) {
-  const desk = await office({ policy: privatePolicy(), ...options });
+  const desk = await office(options);
   const { checkId } = await desk.check("spend@1", { amount: 7, to: "Ada" });
   await desk.runner.proxy.record(desk.sessionId, {
     checkId,
@@ -70,7 +62,7 @@ describe("reveal", () => {
   });
 
   test("shows no credential and none of the gate's secrets", async () => {
-    const policy = privatePolicy();
+    const policy = officePolicy();
     policy.rules = [
       {
         id: "each-payee",
@@ -110,8 +102,27 @@ describe("reveal", () => {
     assert.doesNotMatch(text, /hunter2|keySha256/);
     assert.ok(!text.includes(hash("sha256", "key-first")));
     const { revealed, events } = JSON.parse(text);
+    // The reason is shown without the key's hash beside it, and the call without its `_meta`.
+    assert.ok(rowWith({ revealed }, "known payee"));
+    assert.equal(events.filter(({ payload }) => payload.keptSha256).length, 2);
+    assert.deepEqual(
+      revealed.map(({ seq }) => seq),
+      events
+        .filter(({ run_id, payload }) => run_id && payload.privateSha256)
+        .map(({ seq }) => seq),
+    );
     for (const { seq } of revealed)
       assert.equal(events[seq - 1].run_id, sessionId);
+    assert.equal((await verifyBundle(text)).ok, true);
+  });
+
+  test("shows nothing that redact hid", async () => {
+    const redact = (payload) =>
+      JSON.parse(JSON.stringify(payload).replace(/Ada|Bea|Cy/g, "***"));
+    const { gate } = await worked({ redact });
+    const text = gate.exportBundle({ reveal: "all" });
+    assert.doesNotMatch(text, /Ada|Bea|"Cy/);
+    assert.ok(rowWith(JSON.parse(text), "***"));
     assert.equal((await verifyBundle(text)).ok, true);
   });
 
@@ -218,7 +229,7 @@ test("a replay reads a bundle's revealed values as it reads the gate's own", asy
   });
   await check("read@1", {}, session.id);
   const policy = {
-    ...privatePolicy(),
+    ...officePolicy(),
     rules: [
       {
         id: "payees",

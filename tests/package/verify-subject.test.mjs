@@ -1,0 +1,196 @@
+// An export for one subject shows no other's values, and a verifier says if any of its own are held back.
+import assert from "node:assert/strict";
+import { hash } from "node:crypto";
+import { describe, test } from "node:test";
+import { replayPolicy, verifyBundle } from "governed-tools";
+import { ChainWriter, eventHash, resigned } from "../support/bundles.mjs";
+import { exits, workspace } from "../support/command.mjs";
+import { openDatabase, storedIn } from "../support/databases.mjs";
+import { DAY, office, officePolicy } from "../support/gate.mjs";
+import { rollOver } from "../support/rollover.mjs";
+
+const ADA = { reveal: { subject: "customer Ada" } };
+
+async function desk(options) {
+  const opened = await office(options);
+  /** Opens a session about a customer, and gives a function that makes and records a call in it. */
+  async function about(name) {
+    const { session } = await opened.runner.proxy.openSession({
+      label: `ticket of ${name}`,
+      subject: `customer ${name}`,
+      onBehalfOf: `clerk-for-${name}@example.test`,
+    });
+    async function call() {
+      const input = { to: `mail of ${name}` };
+      const { checkId } = await opened.check("read@1", input, session.id);
+      const output = `file of ${name}`;
+      await opened.runner.proxy.record(session.id, { checkId, output });
+    }
+    await call();
+    return Object.assign(call, { id: session.id });
+  }
+  return { ...opened, about };
+}
+
+/** The bundle without the revealed rows of the events that `drops` picks. */
+function without(text, drops) {
+  const bundle = JSON.parse(text);
+  const dropped = bundle.events.filter(drops).map(({ seq }) => seq);
+  bundle.revealed = bundle.revealed.filter(({ seq }) => !dropped.includes(seq));
+  return JSON.stringify(bundle);
+}
+
+const reportOf = (changes) => ({
+  names: ["customer Ada"],
+  count: 1,
+  sessions: 2,
+  erased: 0,
+  pruned: 0,
+  unrevealed: 0,
+  unrevealedIds: [],
+  unattributed: 0,
+  ...changes,
+});
+const subjectsOf = async (text) => (await verifyBundle(text)).subjects;
+
+describe("one bundle", () => {
+  test("has the whole chain, and only that subject's values", async () => {
+    const { gate, about, check, as } = await desk();
+    const first = await about("Ada");
+    await about("Adam");
+    await about("Ada");
+    const { approvalId } = await check("pay@1", { amount: 5 }, first.id);
+    await as("first").approvals.decide(approvalId, "rejected", "not for Ada");
+    await check("wipe@1", { what: "all of Ada" }, first.id);
+    await check("read@1", { to: "nobody's" });
+
+    const text = gate.exportBundle(ADA);
+    for (const value of [
+      "ticket of",
+      "mail of",
+      "file of",
+      "not for",
+      "all of",
+    ])
+      assert.ok(text.includes(`${value} Ada`), value);
+    assert.doesNotMatch(text, /Adam|nobody/);
+    assert.deepEqual(
+      JSON.parse(text).events,
+      JSON.parse(gate.exportBundle()).events,
+    );
+    assert.deepEqual(await subjectsOf(text), reportOf());
+    const all = await subjectsOf(gate.exportBundle({ reveal: "all" }));
+    assert.deepEqual([all.count, all.sessions, all.unrevealed], [2, 3, 0]);
+  });
+
+  test("tells of a session that is held back, wholly or by any one row", async () => {
+    const { gate, about } = await desk();
+    const sessions = [await about("Ada"), await about("Ada")];
+    const text = gate.exportBundle(ADA);
+    for (const { id } of sessions) {
+      const own = JSON.parse(text).events.filter((e) => e.run_id === id);
+      for (const hidden of [own, ...own.map((event) => [event])])
+        assert.deepEqual(
+          await subjectsOf(
+            without(text, ({ seq }) => hidden.some((e) => e.seq === seq)),
+          ),
+          reportOf({ unrevealed: 1, unrevealedIds: [id] }),
+        );
+    }
+  });
+
+  test("counts an erased session as erased, and not as a subject of that name", async () => {
+    const { gate, about, admin } = await desk();
+    const { id } = await about("Ada");
+    await about("Ada");
+    await admin.gate.erase({ sessionId: id }, "asked for");
+    assert.deepEqual(
+      await subjectsOf(gate.exportBundle(ADA)),
+      reportOf({ erased: 1 }),
+    );
+    await admin.gate.erase({ subject: "customer Ada" }, "asked for");
+    for (const subject of ["customer Ada", "erased"]) {
+      const text = gate.exportBundle({ reveal: { subject } });
+      assert.deepEqual(JSON.parse(text).revealed, []);
+    }
+  });
+
+  test("fails if a signer's tag is not that of the subject which it reveals", async () => {
+    const subjectSalt = "0".repeat(32);
+    const row = JSON.stringify({ kept: { subject: "Ada", subjectSalt } });
+    const sha256 = hash("sha256", row);
+    async function codeWithTagOf(subject) {
+      const subjectTag = hash("sha256", subjectSalt + subject);
+      const chain = new ChainWriter();
+      const event = chain.append({ subjectTag, privateSha256: sha256 });
+      event.event_type = "proxy.session.opened";
+      event.hash = eventHash(event);
+      const manifest = resigned(chain.manifest(), {
+        headHash: event.hash,
+        eventHashesDigest: hash("sha256", event.hash),
+      });
+      const revealed = [{ seq: "1", sha256, row }];
+      return (await verifyBundle({ manifest, revealed, events: [event] })).code;
+    }
+    assert.equal(await codeWithTagOf("Ada"), undefined);
+    assert.equal(await codeWithTagOf("Bea"), "subject_mismatch");
+  });
+
+  test("lets a replay read the subject", async () => {
+    const { gate, about } = await desk();
+    await about("Ada");
+    await about("Bea");
+    const when = 'session.subject == "customer Ada"';
+    const rules = [{ id: "ada", skills: ["read@1"], when, effect: "deny" }];
+    const { wouldDeny, unseen } = await replayPolicy(
+      { ...officePolicy(), rules },
+      gate.exportStream(ADA),
+    );
+    assert.deepEqual([wouldDeny, unseen.context], [1, 1]);
+  });
+});
+
+test("a series is judged as one", async (t) => {
+  const { gate, admin, about, clock } = await desk(storedIn(openDatabase()));
+  const files = { "key.pem": gate.publicKeyPem };
+  const long = await about("Ada");
+  const other = await about("Bea");
+  clock.now += DAY;
+  files.archive = await rollOver(gate);
+  await long();
+  await other();
+  const late = await about("Ada");
+  const [first, second] = (await admin.gate.chains()).items;
+  files.a = gate.exportBundle({ ...ADA, chain: first.id });
+  files.b = gate.exportBundle({ ...ADA, chain: second.id });
+  files.plain = gate.exportBundle();
+  files.short = without(files.b, ({ run_id }) => run_id === long.id);
+  assert.doesNotMatch(files.a + files.b, /Bea"|Bea\\|Bea@/);
+  await gate.prune({ before: new Date(clock.now + 1).toISOString() });
+  files.pruned = gate.exportBundle(ADA);
+  const space = workspace(t, files);
+  const verify = (line) =>
+    space.run(["verify", ...line.split(" "), "--key", "key.pem"]);
+  const reported = async (code, line) =>
+    JSON.parse(exits(code, await verify(`${line} --json`)).stdout).subjects;
+  const lacking = (...ids) =>
+    reportOf({ unrevealed: ids.length, unrevealedIds: ids });
+
+  assert.match(
+    exits(0, await verify("a b")).stdout,
+    /^PASS.*subject "customer Ada": 2 sessions, all revealed/s,
+  );
+  assert.deepEqual(await reported(0, "plain b archive a"), reportOf());
+  assert.deepEqual(await reported(0, "b"), reportOf({ unattributed: 1 }));
+  assert.deepEqual(await reported(1, "a short"), lacking(long.id));
+  assert.deepEqual(await reported(1, "archive b"), lacking(long.id));
+  assert.deepEqual(await reported(1, "a plain"), lacking(long.id, late.id));
+  assert.match(
+    exits(1, await verify("a short")).stdout,
+    new RegExp(`^INCOMPLETE.*left unrevealed: session ${long.id}`, "s"),
+  );
+  assert.match(
+    exits(0, await verify("archive pruned")).stdout,
+    /history before 2030-01-17T12:00:00.000Z was pruned.*2 sessions, 1 pruned/s,
+  );
+});
