@@ -299,6 +299,11 @@ export interface Client {
       reason: string,
       options?: CallOptions,
     ): Promise<wire.Erased>;
+    /** Lists the chains that the store holds whole, each of which can be exported. */
+    chains(
+      query?: wire.ChainQuery,
+      options?: CallOptions,
+    ): Promise<wire.ChainList>;
     stats: Read<{ hours: wire.HourlyCount[] }>;
     quotas: Paged<wire.PageQuery, wire.QuotaUsage>;
     /** Returns how often each rule took effect, or would have. */

@@ -218,6 +218,7 @@ export function clientFrom(
       explain: send("GateExplain"),
       erase: async (target, reason, options) =>
         handle.call("GateErase", undefined, { ...target, reason }, options),
+      chains: send("GateChains"),
       stats: read("GateStats"),
       quotas: send("GateQuotas"),
       ruleCounts: read("GateRuleCounts"),

@@ -9,7 +9,7 @@ import type { Gate } from "./gate.js";
 import { handleOf } from "./gate-http.js";
 import {
   type EvidenceSource,
-  readThrough,
+  readAsWanted,
   type VerifyBundleOptions,
 } from "./verify.js";
 import { core } from "./wasm.js";
@@ -30,18 +30,20 @@ export function testPolicy(
 
 /**
  * Decides the recorded calls again under `policy`, each at its recorded time, and changes nothing.
- * A bundle is verified as it is read. A gate also shows the arguments and contexts that it keeps private.
+ * A bundle is verified as it is read, and a list of them must be one gate's chains, oldest first. Private
+ * arguments and contexts are seen in a gate, and in a bundle that was exported with `reveal`.
  */
 export async function replayPolicy(
   policy: Policy,
-  source: EvidenceSource | Gate,
+  source: EvidenceSource | EvidenceSource[] | Gate,
   options?: Omit<VerifyBundleOptions, "earlier">,
 ): Promise<ReplayReport> {
   const gate = handleOf(source);
   if (gate) return core().replayGate({ policy }, gate, options);
-  return readThrough(
-    new (core().BundleReplayHandle)({ policy }, options),
-    source,
+  const bundles = Array.isArray(source) ? source : [source];
+  return readAsWanted(
+    new (core().BundleReplayHandle)({ policy }, bundles.length, options),
+    (place) => bundles[place],
     options?.onProgress,
   );
 }

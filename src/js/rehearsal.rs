@@ -10,6 +10,7 @@ use super::gate::GateHandle;
 use super::host::host;
 use super::json::{document, parse, to_js};
 use super::options::{Callback, read_options};
+use crate::audit::ReadsSources;
 use crate::error::{ErrorCode, Result};
 use crate::gate::rehearsal::{self, BundleReplay, Replay};
 use crate::json::to_json;
@@ -73,21 +74,30 @@ struct BundleReplayOptions {
     on_progress: Option<Callback>,
 }
 
+/// `ReadsSources` says how it is fed.
 #[wasm_bindgen]
 pub struct BundleReplayHandle(BundleReplay);
 
 #[wasm_bindgen]
 impl BundleReplayHandle {
     #[wasm_bindgen(constructor)]
-    pub fn new(parts: &JsValue, options: &JsValue) -> Result<Self> {
+    pub fn new(parts: &JsValue, bundles: usize, options: &JsValue) -> Result<Self> {
         let options: BundleReplayOptions = read_options(options)?;
         Ok(Self(BundleReplay::new(
             replay_under(parts)?,
+            bundles,
             options.expected_public_key_pem,
-        )))
+        )?))
     }
 
-    /// Reads the next chunk. Returns false once no further byte can change the result.
+    pub fn wants(&self) -> Option<usize> {
+        self.0.wants()
+    }
+
+    pub fn end(&mut self) {
+        self.0.end();
+    }
+
     pub fn push(&mut self, chunk: &[u8]) -> bool {
         self.0.push(chunk)
     }

@@ -257,6 +257,7 @@ async function toolCalls({ admin, agent, approver }) {
   await admin("listCalls");
   const { manifest } = await admin("exportBundle", { sessionId: id });
   await admin("exportBundle", { chain: manifest.instanceId, reveal: "all" });
+  await admin("listChains", { sessionId: id });
   await admin("exportBundle", { subject: "customer-1" });
 }
 

@@ -5,7 +5,12 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
 import { describe, test } from "node:test";
-import { createClient, governedTool, openGate } from "governed-tools";
+import {
+  createClient,
+  governedTool,
+  openGate,
+  verifyBundle,
+} from "governed-tools";
 import { SBO3LClient } from "governed-tools/sbo3l";
 import { officialVerdict } from "./bundles.mjs";
 import {
@@ -500,6 +505,30 @@ export function storeSuite(name, newPlace) {
         headHash: events.at(-1).hash,
       };
       assert.deepEqual(await three.admin.audit.verify(), end);
+    });
+
+    test("an export reveals one subject's values, and a verifier finds them complete", async (t) => {
+      const { gate, admin, runner } = await office(t);
+      for (const subject of ["Ada", "Bea"]) {
+        const opening = { label: "ticket", subject };
+        const { session } = await runner.proxy.openSession(opening);
+        const input = { mail: `to ${subject}` };
+        const call = { agentName: "bot", skillRef: "read@1", input };
+        await runner.proxy.check(session.id, call);
+      }
+      const [{ id }] = (await admin.gate.chains()).items;
+      const answer = await gate.fetch(
+        `${baseUrl}/api/gate/export?subject=Ada&chain=${id}`,
+        { headers: { authorization: "Bearer key-admin" } },
+      );
+      const bundle = await answer.text();
+      assert.match(bundle, /to Ada/);
+      assert.doesNotMatch(bundle, /to Bea/);
+      const { revealed, subjects } = await verifyBundle(bundle);
+      assert.deepEqual(
+        [revealed, subjects.sessions, subjects.unrevealed],
+        [2, 1, 0],
+      );
     });
   });
 }

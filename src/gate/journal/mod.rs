@@ -7,6 +7,7 @@ mod event_cache;
 mod export;
 mod group;
 mod head;
+mod held;
 mod history;
 mod keys;
 mod lookup;
@@ -26,6 +27,7 @@ use std::future::ready;
 use std::rc::Rc;
 
 pub use export::Export;
+pub use held::{ChainSpan, HeldChains};
 pub use lookup::Lookup;
 pub use privacy::{ERASED, Privacy, Redact};
 pub use reader::ChainReader;

@@ -20,6 +20,7 @@ pub enum Entity {
     Constraint,
     User,
     Key,
+    Chain,
 }
 
 /// Why an operation was refused or failed. A denied check is a decision, so it is not among these.

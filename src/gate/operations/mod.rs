@@ -11,6 +11,7 @@ mod error;
 mod evidence;
 mod expiry;
 pub mod explain;
+mod export;
 pub mod inbox;
 pub mod judgement;
 pub mod limits;
@@ -34,7 +35,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 pub use error::{Entity, OperationError, OperationResult};
-pub use evidence::ExportRequest;
+pub use export::ExportRequest;
 
 use super::config::{Config, Secrets, Warning};
 use super::journal::{Clock, Journal, JournalParts, Privacy, Redact};

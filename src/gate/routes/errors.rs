@@ -83,6 +83,7 @@ impl Entity {
             Self::Roles => "one or both roles",
             Self::Agent => "agent",
             Self::Grant => "grant",
+            Self::Chain => "chain",
             Self::Constraint => "constraint",
             Self::User => "user",
             Self::Key => "key",

@@ -133,6 +133,14 @@ pub struct SessionDetailQuery {
 
 #[derive(Deserialize, Tsify)]
 #[serde(rename_all = "camelCase")]
+pub struct ChainQuery {
+    /// With a session's id, only the chains in which that session has an event.
+    #[tsify(optional)]
+    pub session_id: Option<String>,
+}
+
+#[derive(Deserialize, Tsify)]
+#[serde(rename_all = "camelCase")]
 pub struct ExportQuery {
     /// With a session's id, the bundle holds that session alone.
     #[tsify(optional)]

@@ -208,6 +208,9 @@ macro_rules! route_table {
                 ExportBundle = Get "/api/gate/export", Strict(ExportQuery), Repeat, Export,
                     { 200: { manifest: Record<string, unknown>, events: Record<string, unknown>[],
                         revealed?: { seq: string, sha256: string, row: string }[] } };
+                /// List the chains that can be exported
+                GateChains = Get "/api/gate/chains", Strict(ChainQuery), Repeat, Api(super::export::chains),
+                    { operationId: "listChains", 200: ChainList };
                 /// Read each role's agents, grants and conflicts
                 AccessReview = Get "/api/reports/access-review", Loose(), Repeat, Api(registry_reads::access_review),
                     { operationId: "getAccessReview", 200: AccessReview };

@@ -2,6 +2,7 @@
 //!
 //! Clients hand answers on whole, so a type that the gate never writes is here for its declaration alone.
 
+mod chains;
 mod flows;
 mod gate;
 mod inbox;
@@ -11,6 +12,7 @@ mod proxy;
 mod registry;
 mod rules;
 
+pub use chains::*;
 pub use flows::*;
 pub use gate::*;
 pub use inbox::*;
