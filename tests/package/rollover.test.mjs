@@ -13,6 +13,7 @@ import {
 import {
   isWrite,
   openDatabase,
+  rowsOf,
   storedIn,
   watched,
 } from "../support/databases.mjs";
@@ -108,10 +109,13 @@ test("a crash at any commit loses nothing", async () => {
       () => true,
     );
 
+    const isClosed = rowsOf(db, "governed_events").some(({ event }) =>
+      event.includes("audit.closed"),
+    );
     const gate = createGate(
       storedIn(db, {
         now: () => desk.clock.now,
-        ...(lastCommit > 0 && { signingKey }),
+        ...(isClosed && { signingKey }),
       }),
     );
     // A bundle that is handed over twice is the same one, and one that is known to be archived is not handed over.

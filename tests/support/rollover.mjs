@@ -74,8 +74,8 @@ const policy = () => ({
 });
 
 /** `newPlace(t)` gives `{ newStore, query }`, or nothing for a gate in memory. `query` runs SQL on the store. */
-export function rolloverSuite(name, newPlace) {
-  async function office(t) {
+export function officeOn(newPlace) {
+  return async (t) => {
     const { newStore, query } = (await newPlace?.(t)) ?? {};
     const clock = { now: Date.parse("2030-01-16T12:00:00Z") };
     const options = {
@@ -113,7 +113,12 @@ export function rolloverSuite(name, newPlace) {
       };
     }
     return { ...(await open()), clock, options, query };
-  }
+  };
+}
+
+/** `newPlace` is as for `officeOn`. */
+export function rolloverSuite(name, newPlace) {
+  const office = officeOn(newPlace);
   const used = async ({ admin }) =>
     (await admin.gate.quotas()).items.find(({ skill }) => skill === "spend@1")
       .used;
@@ -180,7 +185,8 @@ export function rolloverSuite(name, newPlace) {
       await eventsInSequence([closed, current]);
       const { previous } = JSON.parse(current).events[0].payload;
       assert.equal(previous.instanceId, JSON.parse(closed).manifest.instanceId);
-      assert.match(previous.snapshotSha256, /^[0-9a-f]{64}$/);
+      if (desk.query) assert.match(previous.snapshotSha256, /^[0-9a-f]{64}$/);
+      else assert.equal(previous.snapshotSha256, null);
     });
 
     test("what has ended is pruned, and reads say so", async (t) => {

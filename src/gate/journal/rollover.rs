@@ -50,7 +50,11 @@ impl Tx<'_> {
             next_key_fingerprint,
         }))?;
         let old = self.chain();
-        let snapshot = self.state.rows.next_tree()?.root;
+        // A gate in memory is never rebuilt, so it takes no snapshot.
+        let snapshot = match self.journal.has_store() {
+            true => self.state.rows.next_tree()?.root,
+            false => None,
+        };
         let previous = object! {
             "headHash": old.tip.hash, "instanceId": old.instance_id,
             "keyFingerprint": key.public().fingerprint(), "snapshotSha256": snapshot,

@@ -84,6 +84,9 @@ impl Gate {
         next_key: Option<Rc<SecretKey>>,
         after_seq: u64,
     ) -> Result<()> {
+        if self.origin().await?.unarchived.is_none() {
+            self.journal.prepare_snapshot().await?;
+        }
         self.maintain(Access::Rollover, move |tx| {
             let own_key = tx.signing_key()?;
             let next_key = next_key.as_ref().unwrap_or(&own_key);
@@ -113,6 +116,10 @@ impl Gate {
         closed: ClosedChain,
         archive: Archive<'_>,
     ) -> Result<()> {
+        self.journal
+            .trim_snapshot()
+            .await
+            .map_err(unfinished(NOT_ARCHIVED))?;
         self.hand_over(&closed, archive)
             .await
             .map_err(unfinished(NOT_ARCHIVED))?;

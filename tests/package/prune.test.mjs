@@ -1,0 +1,165 @@
+// Prune, which is the only way in which events are deleted.
+import assert from "node:assert/strict";
+import { copyFileSync, readFileSync } from "node:fs";
+import { test } from "node:test";
+import { createGate, sqliteStore } from "governed-tools";
+import * as unfinished from "../fixtures/unfinished-rollovers/options.mjs";
+import { checksBy, exits, gateWorkspace, KEYS } from "../support/command.mjs";
+import {
+  isWrite,
+  openDatabase,
+  rowsOf,
+  scratchDatabasePath,
+  storedIn,
+  watched,
+} from "../support/databases.mjs";
+import { newSigningKey, office } from "../support/gate.mjs";
+import { pruneSuite } from "../support/prune.mjs";
+import { eventsInSequence, pruneAll, rollOver } from "../support/rollover.mjs";
+
+pruneSuite("on SQLite", () => {
+  const db = openDatabase();
+  return {
+    newStore: () => sqliteStore(db),
+    query: (text) => db.prepare(text).all(),
+  };
+});
+
+const typesIn = (db) =>
+  rowsOf(db, "governed_events").map(
+    ({ event }) => JSON.parse(event).event_type,
+  );
+
+test("a crash at any commit leaves a prune that the next one finishes", async () => {
+  let wasWarned = false;
+  for (let [lastCommit, hasCrashed] = [0, true]; hasCrashed; lastCommit++) {
+    const [db, signingKey] = [openDatabase(), newSigningKey()];
+    let commitsLeft = Number.POSITIVE_INFINITY;
+    const dying = watched(db, (text, run) => {
+      if (isWrite(text) && commitsLeft <= 0)
+        throw new Error("the power is off");
+      if (text === "COMMIT") commitsLeft--;
+      return run();
+    });
+    const desk = await office(storedIn(dying));
+    await desk.check("spend@1", { amount: 60 });
+    const closed = await rollOver(desk.gate, { signingKey });
+    commitsLeft = lastCommit;
+    hasCrashed = await pruneAll(desk.gate).then(
+      () => false,
+      () => true,
+    );
+
+    const gate = createGate(
+      storedIn(db, { signingKey, now: () => desk.clock.now }),
+    );
+    wasWarned ||= /a prune is unfinished/.test(gate.warnings.join());
+    await pruneAll(gate);
+    assert.deepEqual(typesIn(db).slice(0, 2), [
+      "proxy.session.opened",
+      "audit.genesis",
+    ]);
+    const events = await eventsInSequence([closed, gate.exportBundle()]);
+    assert.deepEqual(
+      events.slice(-2).map(({ event_type }) => event_type),
+      ["audit.pruned", "audit.dropped"],
+    );
+    const { reason } = await gate.client().proxy.check(desk.sessionId, {
+      agentName: "bot",
+      skillRef: "spend@1",
+      input: { amount: 41 },
+    });
+    assert.match(reason, /quota/);
+  }
+  assert.ok(wasWarned);
+});
+
+test("a gate in memory prunes as it rolls over", async () => {
+  const { gate, clock } = await office();
+  assert.equal((await pruneAll(gate)).prunedBefore, null);
+  await rollOver(gate);
+  assert.deepEqual(await pruneAll(gate), {
+    chains: 0,
+    events: 0,
+    prunedBefore: new Date(clock.now).toISOString(),
+  });
+});
+
+test("the options are checked, and a closed gate refuses", async () => {
+  const { gate } = await office();
+  for (const options of [
+    undefined,
+    {},
+    { before: "2030-01-16" },
+    { before: 0 },
+    { before: new Date() },
+    { before: "2030-01-16T12:00:00Z", dryRun: true },
+  ])
+    await assert.rejects(gate.prune(options), { code: "invalid_option" });
+  gate.close();
+  await assert.rejects(pruneAll(gate), { code: "gate_closed" });
+});
+
+for (const name of unfinished.names) {
+  test(`a rollover that format 2 left ${name} is finished by the next`, async (t) => {
+    const fixture = (ending) =>
+      new URL(
+        `../fixtures/unfinished-rollovers/${name}.${ending}`,
+        import.meta.url,
+      );
+    const path = scratchDatabasePath(t);
+    copyFileSync(fixture("sqlite"), path);
+    const db = openDatabase(path);
+    const gate = createGate({
+      ...unfinished.options,
+      store: sqliteStore(db),
+      signingKey: unfinished.secondKey,
+    });
+    assert.match(gate.warnings.join(), /a rollover is unfinished/);
+
+    const bundles = JSON.parse(readFileSync(fixture("bundles"), "utf8"));
+    const closed = await rollOver(gate);
+    const isHeld = name === "unarchived";
+    assert.equal(closed !== undefined, isHeld);
+    if (isHeld) bundles.push(closed);
+    assert.equal(typesIn(db).includes("proxy.check.allowed"), isHeld);
+    bundles.push(await rollOver(gate, { signingKey: newSigningKey() }));
+    await eventsInSequence([...bundles, gate.exportBundle()]);
+
+    const { gate: reads, proxy } = gate.client();
+    const { items } = await reads.sessions();
+    assert.deepEqual(
+      items.map(({ session }) => session.label),
+      isHeld ? ["closed", "left open"] : ["left open"],
+    );
+    await pruneAll(gate);
+    const { reason } = await proxy.check(items.at(-1).session.id, {
+      agentName: "bot",
+      skillRef: "spend@1",
+      input: { amount: 41 },
+    });
+    assert.match(reason, /used 60 /);
+  });
+}
+
+test("store prune deletes beside a running gate, and says what is gone", async (t) => {
+  const space = gateWorkspace(t);
+  const server = await space.serve();
+  const check = await checksBy(server.client(KEYS.agent));
+  await check("read@1");
+  const prune = (...flags) => space.run(["store", "prune", ...flags]);
+  for (const flags of [[], ["--before", "last week"]])
+    assert.match(exits(2, await prune(...flags)).stderr, /give --before/);
+  assert.match(
+    exits(0, await prune("--before", "9999-01-01")).stdout,
+    /Nothing was pruned/,
+  );
+  exits(0, await space.run(["store", "rollover", "--out", "a.json"]));
+  assert.match(
+    exits(0, await prune("--before", "9999-01-01")).stdout,
+    /Pruned 1 chain, and deleted \d+ events.*only in the archives/s,
+  );
+  assert.equal((await check("read@1")).allowed, true);
+  const { items } = await server.client(KEYS.admin).gate.calls();
+  assert.equal(items.length, 1);
+});
