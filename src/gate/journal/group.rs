@@ -7,6 +7,7 @@ use std::future::ready;
 use std::rc::Rc;
 
 use super::scrub::Scrubbing;
+use super::snapshot::SnapshotWork;
 use super::sync::{CHECKPOINT_MS, Known};
 use super::turn::Turn;
 use super::{Access, Backing, Journal, Tx, busy};
@@ -73,6 +74,7 @@ pub(super) struct Durable {
     pub store: Rc<dyn Store>,
     pub known: RefCell<Known>,
     pub scrubbing: Scrubbing,
+    pub snapshot_work: SnapshotWork,
     queue: RefCell<Vec<QueuedJob>>,
     has_driver: Cell<bool>,
     is_in_group: Cell<bool>,
@@ -86,6 +88,7 @@ impl Durable {
             store,
             known: RefCell::default(),
             scrubbing: Scrubbing::default(),
+            snapshot_work: SnapshotWork::default(),
             queue: RefCell::default(),
             has_driver: Cell::default(),
             is_in_group: Cell::default(),
@@ -293,6 +296,7 @@ impl Journal {
         let must_sign = has(Access::Checkpoint) || has(Access::Rollover);
         if added.is_empty()
             && self.ledger()?.state.count_to_forget() == 0
+            && durable.snapshot_work.is_empty()
             && !has(Access::Probe)
             && !(must_sign && durable.known.borrow().has_unsigned_events())
         {

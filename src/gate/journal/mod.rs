@@ -17,6 +17,7 @@ mod restore;
 mod reveal;
 mod rollover;
 mod scrub;
+mod snapshot;
 mod stored;
 mod sync;
 mod turn;

@@ -328,10 +328,12 @@ impl Journal {
             (known.position.take(), known.head.take())
         };
         let has_events = !events.is_empty();
-        let batch = match self.with_erasures(events).await {
+        let mut batch = match self.with_erasures(events).await {
             Ok(batch) => batch,
             Err(error) => return durable.store.unlock().await.and(Err(error)),
         };
+        let origin = self.origin()?;
+        durable.snapshot_work.move_into(&mut batch, &origin);
         // A checkpoint also drops the pages that hold anything of the erased calls.
         let has_erasures = !batch.overwrites.is_empty();
         let is_due = is_due || has_erasures;
