@@ -17,7 +17,7 @@ use std::rc::Rc;
 
 pub use key::{Direction, Place, RowKind};
 pub use loads::Loads;
-pub use page::{Pages, unreadable_state};
+pub use page::{Pages, child_hashes, unreadable_state};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub use tree::NewTree;

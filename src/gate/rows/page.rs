@@ -64,6 +64,15 @@ impl TreePage {
     }
 }
 
+/// Returns the hashes of the pages that this one names, of which a leaf has none. Returns `None` if
+/// it is not the page that its hash names.
+pub fn child_hashes(stored: StoredPage) -> Option<Vec<String>> {
+    (sha256_hex(&stored.text) == stored.hash).then_some(())?;
+    let page = TreePage::parse(stored.text)?;
+    let children = page.entries.iter().filter(|_| !page.is_leaf());
+    Some(children.map(|entry| page.value(entry).into()).collect())
+}
+
 pub fn unreadable_state(problem: &str) -> Error {
     let message = format!(
         "the store cannot be trusted: its state {problem}; restore it from a backup, \
