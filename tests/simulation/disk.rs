@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use governed_tools::error::{Error, ErrorCode, Result};
 use governed_tools::gate::store::{
-    Batch, EventRow, Pace, Position, SnapshotStep, Store, StoreFuture,
+    Batch, EventRow, Pace, PageTable, Position, SnapshotStep, Store, StoreFuture,
 };
 
 use crate::world::World;
@@ -119,6 +119,14 @@ impl DiskConnection {
         for seq in batch.dropped {
             tables.events.remove(&seq);
         }
+        for hash in batch.copied_to_snapshot {
+            if let Some(page) = tables.pages.get(&hash) {
+                tables.snapshot.insert(hash, page.clone());
+            }
+        }
+        for hash in batch.removed_from_snapshot {
+            tables.snapshot.remove(&hash);
+        }
         let Some(checkpoint) = batch.checkpoint else {
             return;
         };
@@ -133,7 +141,7 @@ impl DiskConnection {
                 .map(|page| (page.hash, page.text)),
         );
         match checkpoint.snapshot {
-            Some(SnapshotStep::Take) => tables.snapshot = tables.pages.clone(),
+            Some(SnapshotStep::Take) => tables.snapshot.extend(tables.pages.clone()),
             Some(SnapshotStep::Restore) => tables.pages.extend(tables.snapshot.clone()),
             None => {}
         }
@@ -224,6 +232,20 @@ impl Store for DiskConnection {
                 .disk
                 .luck()
                 .map(|()| tables.pages.get(&hash).cloned())
+        })
+    }
+
+    fn page_hashes(&self, table: PageTable, after: &str, count: usize) -> StoreFuture<Vec<String>> {
+        let after = after.to_owned();
+        self.later(move |connection, tables| {
+            let pages = match table {
+                PageTable::State => &tables.pages,
+                PageTable::Snapshot => &tables.snapshot,
+            };
+            let mut hashes = Vec::from_iter(pages.keys().filter(|hash| **hash > after).cloned());
+            hashes.sort();
+            hashes.truncate(count);
+            connection.disk.luck().map(|()| hashes)
         })
     }
 

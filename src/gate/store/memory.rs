@@ -1,5 +1,6 @@
 //! The events of a gate that has no store, in wasm memory.
 
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
 use super::{EventRow, Overwrite};
@@ -33,8 +34,13 @@ struct Chunk {
 #[derive(Default)]
 pub struct MemoryChain {
     chunks: Vec<Chunk>,
-    /// Each event's location, by seq. The first is that of seq 1.
-    places: Vec<EventLocation>,
+    /// The location of each event after `passed`, by seq.
+    places: VecDeque<EventLocation>,
+    /// A prune has dropped or moved every event up to this seq, so that they take no room in
+    /// `places`.
+    passed: u64,
+    /// The locations of those that it has moved.
+    moved: BTreeMap<u64, EventLocation>,
     bytes: usize,
 }
 
@@ -44,6 +50,12 @@ impl MemoryChain {
     }
 
     pub fn append(&mut self, row: &EventRow) {
+        let place = self.write(row);
+        self.places.push_back(place);
+    }
+
+    /// Puts the row's text at the end of the last chunk.
+    fn write(&mut self, row: &EventRow) -> EventLocation {
         let size = row.event.len() + row.private.len();
         if self
             .chunks
@@ -58,40 +70,53 @@ impl MemoryChain {
             grow_heap(capacity);
         }
         let chunk = self.chunks.len() - 1;
-        if let Some(Chunk { text, events }) = self.chunks.last_mut() {
-            let start = text.len();
-            text.push_str(&row.event);
-            text.push_str(&row.private);
-            *events += 1;
-            self.places.push(EventLocation {
-                chunk,
-                start,
-                private_start: start + row.event.len(),
-                end: text.len(),
-            });
-        }
+        let Some(Chunk { text, events }) = self.chunks.last_mut() else {
+            return EventLocation::default();
+        };
+        let start = text.len();
+        text.push_str(&row.event);
+        text.push_str(&row.private);
+        *events += 1;
         self.bytes += size;
+        EventLocation {
+            chunk,
+            start,
+            private_start: start + row.event.len(),
+            end: text.len(),
+        }
+    }
+
+    /// Returns the index in `places` that is this event's, or `None` if a prune has passed it.
+    fn index(&self, seq: u64) -> Option<usize> {
+        usize::try_from(seq.checked_sub(self.passed + 1)?).ok()
     }
 
     /// Stores the event again with its new private row, at the end of the last chunk.
     pub fn overwrite(&mut self, Overwrite { seq, private, .. }: Overwrite) {
         let Some(row) = self.row(seq) else { return };
         self.remove(seq);
-        self.append(&EventRow {
+        let place = self.write(&EventRow {
             private: private.trim_ascii_end().into(),
             ..row
         });
-        self.places.swap_remove(seq as usize - 1);
+        match self.index(seq).and_then(|index| self.places.get_mut(index)) {
+            Some(own) => *own = place,
+            None => _ = self.moved.insert(seq, place),
+        }
     }
 
     /// Drops the event, and blanks its private row where it lies. A chunk is freed with its last
     /// event.
     pub fn remove(&mut self, seq: u64) {
-        let place = self
-            .places
-            .get_mut(seq as usize - 1)
-            .map(std::mem::take)
-            .unwrap_or_default();
+        let place = match self.index(seq) {
+            Some(index) => self.places.get_mut(index).map(std::mem::take),
+            None => self.moved.remove(&seq),
+        };
+        while self.places.front().is_some_and(|first| first.end == 0) {
+            self.places.pop_front();
+            self.passed += 1;
+        }
+        let place = place.unwrap_or_default();
         let Some(chunk) = self.chunks.get_mut(place.chunk).filter(|_| place.end > 0) else {
             return;
         };
@@ -106,10 +131,11 @@ impl MemoryChain {
     }
 
     pub fn row(&self, seq: u64) -> Option<EventRow> {
-        let place = self
-            .places
-            .get(usize::try_from(seq.checked_sub(1)?).ok()?)
-            .filter(|place| place.end > 0)?;
+        let place = match self.index(seq) {
+            Some(index) => self.places.get(index),
+            None => self.moved.get(&seq),
+        };
+        let place = place.filter(|place| place.end > 0)?;
         let text = |range: Range<usize>| {
             self.chunks
                 .get(place.chunk)?
@@ -128,7 +154,9 @@ impl MemoryChain {
     }
 
     pub fn rows_after(&self, seq: u64, count: usize) -> Vec<EventRow> {
-        (seq + 1..=self.places.len() as u64)
+        let moved = self.moved.range(seq + 1..).map(|(seq, _)| *seq);
+        moved
+            .chain(seq.max(self.passed) + 1..=self.passed + self.places.len() as u64)
             .filter_map(|seq| self.row(seq))
             .take(count)
             .collect()

@@ -85,10 +85,25 @@ pub struct Checkpoint {
 /// rebuilt.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum SnapshotStep {
-    /// Once the checkpoint's pages are written, they replace the snapshot.
+    /// Once the checkpoint's pages are written, the snapshot gets those that it lacks.
     Take,
     /// The snapshot's pages are added to the checkpoint's.
     Restore,
+}
+
+#[derive(Clone, Copy)]
+pub enum PageTable {
+    State,
+    Snapshot,
+}
+
+impl PageTable {
+    fn name(self) -> &'static str {
+        match self {
+            Self::State => "governed_pages",
+            Self::Snapshot => "governed_snapshot",
+        }
+    }
 }
 
 /// A private row that replaces the one which an event has, with the seal that goes with it.
@@ -103,7 +118,10 @@ pub struct Overwrite {
 pub struct Batch {
     pub events: Vec<EventRow>,
     pub overwrites: Vec<Overwrite>,
-    /// The seqs of archived events to delete.
+    /// The hashes of pages of the state, which the snapshot is to have too if they still exist.
+    pub copied_to_snapshot: Vec<String>,
+    pub removed_from_snapshot: Vec<String>,
+    /// The seqs of pruned events to delete.
     pub dropped: Vec<u64>,
     /// The seq of the chain's last event, once these are added.
     pub last_seq: u64,
@@ -123,7 +141,10 @@ impl Batch {
             .iter()
             .flat_map(|it| &it.added)
             .map(|page| page.text.len());
-        events.chain(overwrites).chain(pages).sum()
+        // Each of these rewrites about one page of the database.
+        let rows =
+            self.dropped.len() + self.copied_to_snapshot.len() + self.removed_from_snapshot.len();
+        events.chain(overwrites).chain(pages).sum::<usize>() + rows * 4096
     }
 }
 
@@ -196,9 +217,11 @@ pub trait Store {
     fn run_of_events(&self, first: u64, wanted: u64, _last: u64) -> StoreFuture<Vec<EventRow>> {
         self.events(&(first..=wanted).collect::<Vec<_>>())
     }
-    /// Returns the next `count` events that exist after this seq. A rollover leaves gaps between
+    /// Returns the next `count` events that exist after this seq. A prune leaves gaps between
     /// them.
     fn events_after(&self, seq: u64, count: usize) -> StoreFuture<Vec<EventRow>>;
     fn page(&self, hash: &str) -> StoreFuture<Option<String>>;
+    /// Returns the hashes of the table's next `count` pages, in order.
+    fn page_hashes(&self, table: PageTable, after: &str, count: usize) -> StoreFuture<Vec<String>>;
     fn snapshot_page(&self, hash: &str) -> StoreFuture<Option<String>>;
 }

@@ -13,7 +13,9 @@ use std::rc::Rc;
 use super::cells::{self, Cells};
 use super::postgres_rights::{UNASKED_GRANTS, revocations};
 use super::writes::SET_META;
-use super::{Batch, EventRow, FORMAT, Pace, Position, Store, StoreFuture, StoreNews, StoredPage};
+use super::{
+    Batch, EventRow, FORMAT, Pace, PageTable, Position, Store, StoreFuture, StoreNews, StoredPage,
+};
 use crate::crypto::{hex, sha256_hex};
 use crate::error::{Error, ErrorCode, Result};
 
@@ -413,6 +415,16 @@ impl Store for PostgresStore {
             tenant.pages.replace(pages);
             Ok(tenant.take_page(&hash))
         })
+    }
+
+    fn page_hashes(&self, table: PageTable, after: &str, count: usize) -> StoreFuture<Vec<String>> {
+        let statement = format!(
+            "SELECT hash FROM {} WHERE tenant = TENANT AND hash > ($1::text[])[1] \
+             ORDER BY hash LIMIT {count}",
+            table.name()
+        );
+        let answer = self.0.query(&statement, &[after], 1);
+        Box::pin(async move { Ok(answer.await?.collect()) })
     }
 
     fn snapshot_page(&self, hash: &str) -> StoreFuture<Option<String>> {

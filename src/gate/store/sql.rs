@@ -6,7 +6,8 @@ use super::cells;
 use super::sqlite_file::SqliteFile;
 use super::writes::SET_META;
 use super::{
-    Batch, EventRow, FORMAT, Pace, Position, Scrub, Store, StoreFuture, StoredPage, parts,
+    Batch, EventRow, FORMAT, Pace, PageTable, Position, Scrub, Store, StoreFuture, StoredPage,
+    parts,
 };
 use crate::error::{Error, ErrorCode, Result};
 
@@ -254,6 +255,13 @@ impl Store for SqlStore {
 
     fn page(&self, hash: &str) -> StoreFuture<Option<String>> {
         at_once(self.read_page("SELECT page FROM governed_pages WHERE hash = ?", hash))
+    }
+
+    fn page_hashes(&self, table: PageTable, after: &str, count: usize) -> StoreFuture<Vec<String>> {
+        let table = table.name();
+        let statement =
+            format!("SELECT hash FROM {table} WHERE hash > ? ORDER BY hash LIMIT {count}");
+        at_once(self.sql.query(&statement, &[after]))
     }
 
     fn snapshot_page(&self, hash: &str) -> StoreFuture<Option<String>> {

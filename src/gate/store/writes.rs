@@ -41,15 +41,31 @@ const DROP_EVENTS: Statement = Statement {
     postgres: "DELETE FROM governed_events WHERE ctid = ANY(ARRAY(SELECT \
         (SELECT ctid FROM governed_events WHERE tenant = TENANT AND seq = wanted) FROM unnest($1::bigint[]) AS wanted))",
 };
-const REMOVE_SNAPSHOT: Statement = Statement {
-    columns: 0,
-    sqlite: "DELETE FROM governed_snapshot",
-    postgres: "DELETE FROM governed_snapshot WHERE tenant = TENANT",
+/// A page that the snapshot has already is written again only if that copy is damaged.
+const COPY_TO_SNAPSHOT: Statement = Statement {
+    columns: 1,
+    sqlite: "INSERT INTO governed_snapshot SELECT * FROM governed_pages WHERE hash = ? \
+        ON CONFLICT (hash) DO UPDATE SET page = excluded.page WHERE page <> excluded.page",
+    postgres: "INSERT INTO governed_snapshot AS kept SELECT found.* \
+        FROM (SELECT DISTINCT unnest($1::text[])) AS asked (wanted), \
+        LATERAL (SELECT * FROM governed_pages WHERE tenant = TENANT AND hash = wanted LIMIT 1) AS found \
+        ON CONFLICT (tenant, hash) DO UPDATE SET page = excluded.page WHERE kept.page <> excluded.page",
 };
+const REMOVE_FROM_SNAPSHOT: Statement = Statement {
+    columns: 1,
+    sqlite: "DELETE FROM governed_snapshot WHERE hash = ?",
+    postgres: "DELETE FROM governed_snapshot WHERE ctid = ANY(ARRAY(SELECT \
+        (SELECT ctid FROM governed_snapshot WHERE tenant = TENANT AND hash = wanted) FROM unnest($1::text[]) AS wanted))",
+};
+/// This compares the hashes alone, and reads only the pages that it copies.
 const TAKE_SNAPSHOT: Statement = Statement {
     columns: 0,
-    sqlite: "INSERT INTO governed_snapshot SELECT * FROM governed_pages",
-    postgres: "INSERT INTO governed_snapshot SELECT * FROM governed_pages WHERE tenant = TENANT",
+    sqlite: "INSERT INTO governed_snapshot SELECT * FROM governed_pages \
+        WHERE hash IN (SELECT hash FROM governed_pages EXCEPT SELECT hash FROM governed_snapshot)",
+    postgres: "INSERT INTO governed_snapshot SELECT found.* \
+        FROM (SELECT hash FROM governed_pages WHERE tenant = TENANT \
+        EXCEPT SELECT hash FROM governed_snapshot WHERE tenant = TENANT) AS lacking (wanted), \
+        LATERAL (SELECT * FROM governed_pages WHERE tenant = TENANT AND hash = wanted LIMIT 1) AS found",
 };
 const RESTORE_SNAPSHOT: Statement = Statement {
     columns: 0,
@@ -124,6 +140,12 @@ impl Batch {
         self.dropped
             .iter()
             .for_each(|seq| writes.add(&DROP_EVENTS, &[seq.to_string().into()]));
+        for hash in &self.copied_to_snapshot {
+            writes.add(&COPY_TO_SNAPSHOT, &[hash.into()]);
+        }
+        for hash in &self.removed_from_snapshot {
+            writes.add(&REMOVE_FROM_SNAPSHOT, &[hash.into()]);
+        }
         if let Some(checkpoint) = &self.checkpoint {
             match &checkpoint.removed {
                 // The format changes only when the state is begun afresh. A gate that is refused
@@ -144,10 +166,7 @@ impl Batch {
                 writes.add(&ADD_PAGES, &[(&page.hash).into(), (&page.text).into()]);
             }
             match checkpoint.snapshot {
-                Some(SnapshotStep::Take) => {
-                    writes.add(&REMOVE_SNAPSHOT, &[]);
-                    writes.add(&TAKE_SNAPSHOT, &[]);
-                }
+                Some(SnapshotStep::Take) => writes.add(&TAKE_SNAPSHOT, &[]),
                 Some(SnapshotStep::Restore) => writes.add(&RESTORE_SNAPSHOT, &[]),
                 None => {}
             }
