@@ -464,7 +464,11 @@ fn needed(
         "inputSha256" | "outputSha256" | "errorSha256" | "reasonSha256" => false,
         "inputAsSent" | "inputAsSentSha256" | "inputDiffers" | "standIns" => false,
         "linksSha256" | "meta" | "metaSha256" | "answers" | "answersSha256" => false,
-        "input" | "links" => matches!(event, Event::ApprovalRequested(_)),
+        // `StoredEvent::read` takes an approval's arguments from `kept`, if they are there unchanged.
+        "input" => {
+            matches!(event, Event::ApprovalRequested(request) if is_redacted || request.forgets_input || request.covered_digest.is_none())
+        }
+        "links" => matches!(event, Event::ApprovalRequested(_)),
         // A session's reader gets the label that it was opened with, whatever `redact` makes of it.
         "label" | "externalRef" => is_redacted && matches!(event, Event::SessionOpened(_)),
         "request" => payload.get("execute").as_bool() == Some(true),
