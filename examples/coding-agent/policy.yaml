@@ -1,16 +1,16 @@
 # A coding agent that works in /srv/app. Try it with: governed-tools policy test policy.test.yaml
 skills:
-  # Claude Code's own tools, for "governed-tools hook". What is private can be erased, and is never exported.
-  bash@1: &output { keep: { output: private } }
-  read@1: *output
-  glob@1: *output
-  grep@1: *output
-  web-fetch@1: *output
-  write@1: &both { keep: { input: private, output: private } }
-  edit@1: *both
-  subagent@1: *both
+  # Claude Code's own tools, for "governed-tools hook".
+  bash@1: {}
+  read@1: {}
+  glob@1: {}
+  grep@1: {}
+  web-fetch@1: {}
+  write@1: {}
+  edit@1: {}
+  subagent@1: {}
   # Its to-do list, plans and questions, which touch nothing.
-  plan@1: *both
+  plan@1: {}
   # Tools of your own, or of MCP servers.
   fetch-url@1: {}
   read-file@1: {}

@@ -85,6 +85,7 @@ for (const version of [FIXED, WITH_RESET_BUG]) {
       const stopReading = beginReading(path);
       assert.deepEqual(await admin.gate.erase(secret, "they asked"), {
         ok: true,
+        sessions: 1,
       });
       assert.equal((await check("read@1")).allowed, true);
       assert.deepEqual(

@@ -20,6 +20,8 @@ pub struct ApprovalRequested {
     /// The skill's reference, or the payment's task.
     pub step_key: String,
     pub agent_name: String,
+    /// The state does not need a call's arguments, so the payload lacks them if they are private.
+    #[serde(default = "CanonicalJson::empty_object")]
     pub input: CanonicalJson,
     /// The symbolic links that paths in the input pass through. The approval covers the call only
     /// with these same links.

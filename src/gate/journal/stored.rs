@@ -8,7 +8,7 @@ use crate::error::{Error, ErrorCode, Result, excerpt};
 use crate::gate::events::{Event, Header};
 use crate::gate::store::EventRow;
 use crate::host::Millis;
-use crate::json::{Document, Value, to_json};
+use crate::json::{CanonicalJson, Document, Value, to_json};
 use crate::limits::BUNDLE_DEPTH;
 use crate::makerchecker::wire::AuditEvent;
 use crate::object;
@@ -176,7 +176,17 @@ impl StoredEvent {
             .private()
             .map(|private| private.get("payload"))
             .filter(|payload| !payload.is_missing());
-        match Event::read(&event_type, needed.unwrap_or(self.shown())) {
+        let payload = needed.unwrap_or(self.shown());
+        match Event::read(&event_type, payload) {
+            Some(Ok(Event::ApprovalRequested(mut request)))
+                if payload.get("input").is_missing() =>
+            {
+                request.input = CanonicalJson::of(self.kept().get("input"))
+                    .ok()
+                    .filter(|_| !self.kept().get("input").is_missing())
+                    .ok_or_else(|| corrupt(self.seq, "has no input"))?;
+                Ok(Event::ApprovalRequested(request))
+            }
             Some(event) => {
                 event.map_err(|invalid| corrupt(self.seq, &format!("cannot be read at {invalid}")))
             }
