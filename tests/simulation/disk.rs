@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
 use governed_tools::error::{Error, ErrorCode, Result};
+use governed_tools::gate::history::{MemoryHistory, Query, Row};
 use governed_tools::gate::store::{
     Batch, EventRow, Pace, PageTable, Position, SnapshotStep, Store, StoreFuture,
 };
@@ -15,6 +16,7 @@ use crate::world::World;
 struct Tables {
     events: BTreeMap<u64, EventRow>,
     head: String,
+    history: MemoryHistory,
     pages: HashMap<String, String>,
     snapshot: HashMap<String, String>,
     /// Whether the process that took the lock is alive. A dead one's lock is free.
@@ -127,6 +129,7 @@ impl DiskConnection {
         for hash in batch.removed_from_snapshot {
             tables.snapshot.remove(&hash);
         }
+        tables.history.write(&batch.history);
         let Some(checkpoint) = batch.checkpoint else {
             return;
         };
@@ -222,6 +225,20 @@ impl Store for DiskConnection {
                 .take(count)
                 .map(|(_, row)| row.clone());
             connection.disk.luck().map(|()| rows.collect())
+        })
+    }
+
+    fn history(&self, query: &Query) -> StoreFuture<Vec<Row>> {
+        let query = query.clone();
+        self.later(move |connection, tables| {
+            connection.disk.luck().map(|()| tables.history.rows(&query))
+        })
+    }
+
+    fn history_seqs(&self, query: &Query) -> StoreFuture<Vec<u64>> {
+        let query = query.clone();
+        self.later(move |connection, tables| {
+            connection.disk.luck().map(|()| tables.history.seqs(&query))
         })
     }
 

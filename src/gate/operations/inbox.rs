@@ -5,16 +5,18 @@ use std::rc::Rc;
 
 use super::approvals::readable_approval;
 use super::listing::PartialEntry;
-use super::reads::{mentions, only_requester, requested};
+use super::reads::{count_live, mentions, requested};
+use super::session_reads::Parties;
 use super::{Gate, OperationError, OperationResult};
 use crate::calendar::iso;
 use crate::error::{Result, excerpt};
 use crate::gate::journal::{StoredEvent, Tx};
 use crate::gate::payments::PaymentRulebook;
-use crate::gate::rows::{Direction, Place};
-use crate::gate::state::approvals::{ApprovalFilter, ApprovalRow};
-use crate::gate::state::calls::Call;
-use crate::gate::state::lists::{List, Match};
+use crate::gate::history::{Column, Entry, Query, Table};
+use crate::gate::rows::Direction;
+use crate::gate::state::approvals::ApprovalRow;
+use crate::gate::users::Caller;
+use crate::makerchecker::routes::queries::ApprovalQuery;
 use crate::json::{Json, ObjectWriter, Value, name_of, to_json};
 use crate::makerchecker::wire::{
     ApprovalProgress, ApprovalReview, ApprovalStatus, ApprovalSubject, EarlierCall, Inbox,
@@ -27,8 +29,6 @@ const PREVIEW_BYTES: usize = 2_000;
 const PREVIEW_MEMBER_BYTES: usize = 400;
 const NAME_CHARS: usize = 300;
 const EARLIER_CALLS: usize = 5;
-/// Bounds the search for earlier calls in a session that has many other events.
-const SEARCH_STEPS: usize = 64;
 
 fn preview(input: Value) -> Json {
     let room = Cell::new(PREVIEW_BYTES);
@@ -54,32 +54,39 @@ struct Attempt {
 }
 
 fn attempt(tx: &Tx, row: &ApprovalRow) -> Result<Option<Attempt>> {
-    let Some(seq) = row.call_seq else {
+    if row.subject == ApprovalSubject::Tool && row.is_pending() {
+        return Ok(None);
+    }
+    let Some(listed) = tx.history(&Query::at(Table::Approvals, row.seq))?.pop() else {
         return Ok(None);
     };
-    if row.subject == ApprovalSubject::Tool {
-        return Ok(Some(Attempt {
-            outcome: name_of(&tx.state.rows.require::<Call>(Place::at(seq))?.outcome()),
+    if let Some(seq) = listed.number(Column::CallSeq) {
+        let call = tx.history(&Query::at(Table::Calls, seq))?.pop();
+        return Ok(call.map(|call| Attempt {
+            outcome: call.text(Column::Outcome).into(),
             seq,
             entity_id: row.run_id.clone(),
         }));
     }
-    let payment = tx.state.payment(seq)?;
+    let request_hash = listed.text_if_any(Column::PaymentHash);
+    let Some(payment) = request_hash.map_or(Ok(None), |hash| tx.past_payment(hash))? else {
+        return Ok(None);
+    };
     // A payment that asked afresh goes on under its newer approval.
-    let is_own = match payment.outcome() {
+    let is_own = match payment.outcome {
         PaymentOutcome::RequiresHuman => false,
         PaymentOutcome::Denied | PaymentOutcome::Failed => payment.decided_at < row.expires_at,
         _ => row.status(tx.now) == ApprovalStatus::Used,
     };
     Ok(is_own.then(|| Attempt {
-        outcome: name_of(&payment.outcome()),
+        outcome: name_of(&payment.outcome),
         seq: payment.decided_seq,
-        entity_id: payment.request_hash.clone(),
+        entity_id: payment.request_hash,
     }))
 }
 
-/// Returns how far the approval has come. It loads no event, so polling every two seconds is cheap
-/// however large the arguments are.
+/// Returns how far the approval has come. It loads no tool call's event, so polling every two
+/// seconds is cheap however large the arguments are.
 fn progress(gate: &Gate, tx: &Tx, row: &ApprovalRow) -> Result<ApprovalProgress> {
     let tally = gate.tally(tx, row, None)?;
     Ok(ApprovalProgress {
@@ -98,6 +105,7 @@ fn entry(
     payments: &PaymentRulebook,
     row: &ApprovalRow,
     progress: ApprovalProgress,
+    parties: Parties,
     input: Value,
 ) -> InboxEntry {
     let payment = if row.subject == ApprovalSubject::Payment {
@@ -111,6 +119,8 @@ fn entry(
         flow: row.subject,
         agent: row.agent.clone(),
         skill: row.step_key.clone(),
+        subject: parties.subject,
+        on_behalf_of: parties.on_behalf_of,
         requested_at: iso(row.requested_at),
         expires_at: iso(row.expires_at),
         preview: preview(input),
@@ -126,6 +136,7 @@ pub fn draft_entry(
     text: Option<Rc<str>>,
 ) -> Result<PartialEntry> {
     let events = vec![row.seq];
+    let parties = Parties::of_approval(tx, &row)?;
     let progress = progress(gate, tx, &row)?;
     let payments = gate.payment_policy_in_force(tx)?;
     let finish = move |_: &Gate, events: &[StoredEvent]| {
@@ -134,7 +145,7 @@ pub fn draft_entry(
         };
         let input = requested(&row, request)?.input;
         let is_wanted = text.is_none_or(|text| mentions(&row, input.as_str(), &text));
-        Ok(is_wanted.then(|| to_json(&entry(&payments, &row, progress, input.parse().root()))))
+        Ok(is_wanted.then(|| to_json(&entry(&payments, &row, progress, parties, input.parse().root()))))
     };
     Ok(PartialEntry {
         events,
@@ -142,22 +153,14 @@ pub fn draft_entry(
     })
 }
 
-/// Returns the session's last few calls before `seq`, oldest first, each with its own seq.
-fn calls_before(tx: &Tx, session_seq: u64, seq: u64) -> Result<Vec<(u64, Rc<Call>)>> {
-    let lists = [List::EventsOfSession(session_seq).id(), List::Calls.id()];
-    let mut calls = Vec::new();
-    let mut from = seq;
-    for _ in 0..SEARCH_STEPS {
-        from = match tx.state.find_in(&lists, from, Direction::Down)? {
-            Match::At(seq) if calls.len() < EARLIER_CALLS && !tx.is_archived(seq) => {
-                calls.insert(0, (seq, tx.state.rows.require(Place::at(seq))?));
-                seq - 1
-            }
-            Match::NotBefore(seq) => seq,
-            Match::At(_) | Match::NoMore => break,
-        };
-    }
-    Ok(calls)
+/// Returns the session's last few calls before `seq`, oldest first.
+fn calls_before(tx: &Tx, session_seq: u64, seq: u64) -> Result<Vec<Entry>> {
+    let earlier = Query::of(Table::Calls)
+        .with(Column::SessionSeq, session_seq)
+        .within(&(0..=seq))
+        .going(Direction::Down);
+    let rows = tx.history(&earlier.take(EARLIER_CALLS))?.into_iter().rev();
+    rows.filter_map(|row| tx.checked(row).transpose()).collect()
 }
 
 pub fn draft_review(
@@ -167,7 +170,7 @@ pub fn draft_review(
     _: Option<Rc<str>>,
 ) -> Result<PartialEntry> {
     let progress = progress(gate, tx, &row)?;
-    let session = tx.state.session(&row.run_id)?;
+    let session = tx.find_session(&row.run_id)?;
     let expiry = row.expiry_cause(tx.now);
     let may_read_session = session
         .as_ref()
@@ -183,14 +186,11 @@ pub fn draft_review(
     };
     let denied = attempt(tx, &row)?.filter(|attempt| attempt.outcome == "denied");
     let denial = denied.as_ref().map(|attempt| attempt.seq);
-    let mut events: Vec<u64> = calls.iter().map(|(seq, _)| *seq).collect();
-    let [denial, withdrawal] =
-        [denial, row.withdrawal_seq].map(|seq| seq.filter(|seq| !tx.is_archived(*seq)));
-    events.extend(
-        [Some(row.seq), origin, denial, withdrawal]
-            .into_iter()
-            .flatten(),
-    );
+    let mut events = vec![row.seq];
+    for seq in [origin, denial, row.withdrawal_seq].into_iter().flatten() {
+        events.extend(tx.event_if_kept(seq)?.map(|_| seq));
+    }
+    let parties = Parties::of_approval(tx, &row)?;
 
     let payments = gate.payment_policy_in_force(tx)?;
     let finish = move |_: &Gate, events: &[StoredEvent]| {
@@ -214,24 +214,23 @@ pub fn draft_review(
                 .as_str()
                 .map(|text| String::from(excerpt(&text, NAME_CHARS)))
         };
-        let before = calls
-            .iter()
-            .zip(events)
-            .map(|((_, call), check)| EarlierCall {
-                id: call.id.as_ref().into(),
-                skill: name(check, "skillRef").unwrap_or_default(),
-                outcome: call.outcome(),
+        let before = calls.iter().map(|call| {
+            Ok(EarlierCall {
+                id: call.first.text("id"),
+                skill: name(&call.first, "skillRef").unwrap_or_default(),
+                outcome: call.variant(Column::Outcome)?,
                 preview: preview(if may_read_session {
-                    check.visible("input")
+                    call.first.visible("input")
                 } else {
                     Value::MISSING
                 }),
-            });
+            })
+        });
         Ok(Some(to_json(&ApprovalReview {
             quorums: row.quorums.iter().map(|quorum| quorum.approval.clone()).collect(),
             session_label: at(origin).and_then(|opening| name(opening, "label")),
             may_read_session,
-            before: before.collect(),
+            before: before.collect::<Result<_>>()?,
             payment_rule_id: at(origin).and_then(|decision| name(decision, "matchedRuleId")),
             expiry,
             withdrawal: at(row.withdrawal_seq).map(|event| {
@@ -243,7 +242,7 @@ pub fn draft_review(
                 let code = code.unwrap_or_else(|| event.shown().get("receipt").get("deny_code").text());
                 object! { "code": &*code, "reason": event.visible("reason").as_str().map(String::from) }
             }),
-            entry: entry(&payments, &row, progress, request.input.parse().root()),
+            entry: entry(&payments, &row, progress, parties, request.input.parse().root()),
         })))
     };
     Ok(PartialEntry {
@@ -255,35 +254,38 @@ pub fn draft_review(
 impl Gate {
     /// `watch` is a comma-separated list of approval ids. Those that the caller cannot read are
     /// skipped.
-    pub(in crate::gate) fn inbox(
-        &self,
-        tx: &Tx,
+    pub(in crate::gate) async fn inbox(
+        self: &Rc<Self>,
+        caller: &Rc<Caller>,
         watch: &str,
         page: Option<Json>,
-    ) -> OperationResult<Json> {
+    ) -> OperationResult<Inbox> {
         let mut watched = Vec::new();
-        for id in watch.split(',') {
-            match readable_approval(tx, id) {
+        for id in watch.split(',').filter(|id| !id.is_empty()).map(String::from) {
+            let found = self.read(caller, move |gate, tx| Ok(progress(gate, tx, &*readable_approval(tx, &id)?)?));
+            match found.await {
                 Err(error) if matches!(*error, OperationError::ApprovalNotFound { .. }) => {}
-                row => watched.push(progress(self, tx, &*row?)?),
+                progress => watched.push(progress?),
             }
         }
-        let status = Some(ApprovalStatus::Pending);
-        let requester_id = only_requester(tx.caller);
-        Ok(to_json(&Inbox {
-            now: iso(tx.now),
-            frozen: tx.state.freeze()?.map(Rc::unwrap_or_clone),
-            waiting: tx.state.count_approvals_for(
-                tx.caller,
-                ApprovalFilter {
-                    status,
-                    requester_id,
-                    ..Default::default()
-                },
-            )?,
-            policy_revision: tx.state.registry.last_seq.to_string(),
+        let inbox = self.read(caller, |_, tx| {
+            let pending = ApprovalQuery {
+                status: Some(ApprovalStatus::Pending),
+                ..Default::default()
+            };
+            Ok(Inbox {
+                now: iso(tx.now),
+                frozen: tx.state.freeze()?.map(Rc::unwrap_or_clone),
+                waiting: count_live(tx, &pending)?,
+                policy_revision: tx.state.registry.last_seq.to_string(),
+                watched: Vec::new(),
+                page: None,
+            })
+        });
+        Ok(Inbox {
             watched,
             page,
-        }))
+            ..inbox.await?
+        })
     }
 }

@@ -1,28 +1,29 @@
-//! Paged reads. Each goes in slices, between which checks are served: it finds a few seqs in the
-//! state's lists, loads the events that it needs for them, and makes an entry of each.
+//! Paged reads. A `Listing` finds rows of history a few at a time, and its owner makes an entry of
+//! each from the events that it names. Checks are served in between.
 
+use std::collections::VecDeque;
 use std::ops::RangeInclusive;
 use std::rc::Rc;
 
+use super::scan::Scan;
 use super::{Gate, OperationResult};
+use crate::calendar::iso;
 use crate::error::{ErrorCode, Result};
+use crate::gate::history::{Entry, Query, Row};
 use crate::gate::journal::{StoredEvent, Tx};
-use crate::gate::rows::Direction;
-use crate::gate::state::lists::{ListId, Match};
 use crate::gate::users::Caller;
+use crate::host::Millis;
 use crate::json::Json;
 use crate::limits::{PAGE_BYTES, PAGE_ENTRIES};
-use crate::makerchecker::wire::Page;
+use crate::makerchecker::wire::{HistoryPage, Page};
 
 const DEFAULT_LIMIT: usize = 50;
-/// An entry's events can take megabytes, so a slice has few entries.
-const ENTRIES_IN_A_SLICE: usize = 8;
-const STEPS_IN_A_SLICE: usize = 64;
-/// A gate in memory answers at once, so a long listing must yield to the event loop itself.
-const SLICES_IN_A_TURN: usize = 32;
+/// A store that answers at once never lets the event loop turn, so a listing must do that itself.
+const ENTRIES_IN_A_TURN: usize = 8;
+/// In memory entries cost far less, and a browser's shortest pause is long.
+const MEMORY_ENTRIES_IN_A_TURN: usize = 256;
 const BYTES_IN_A_TURN: usize = 256 << 10;
-/// A search by text, or one among archived entries, returns a short page once it has passed over
-/// this much.
+/// A search by text returns a short page once it has passed over this much.
 const MOST_PASSED_OVER: usize = 1_000;
 const MOST_BYTES_PASSED_OVER: usize = 4 * PAGE_BYTES;
 
@@ -52,180 +53,176 @@ pub struct PartialEntry {
     pub finish: Finish,
 }
 
-impl PartialEntry {
-    /// Returns an entry that needs one event, and is always wanted.
-    pub fn of_event(
-        seq: u64,
-        make: impl FnOnce(&Gate, &StoredEvent) -> Result<Json> + 'static,
-    ) -> Self {
-        let finish: Finish =
-            Box::new(|gate, events| events.first().map(|event| make(gate, event)).transpose());
-        Self {
-            events: vec![seq],
-            finish,
-        }
+pub type Finish = Box<dyn FnOnce(&Gate, &[StoredEvent]) -> Result<Option<Json>>>;
+
+/// How far the chain reaches at each end, as a listing begins.
+#[derive(Clone, Copy)]
+pub(super) struct Extent {
+    pub pruned_through: u64,
+    pub pruned_before: Option<Millis>,
+    pub last_seq: u64,
+}
+
+impl Extent {
+    pub fn of(tx: &Tx) -> Result<Self> {
+        Ok(Self {
+            pruned_through: tx.chain().origin.pruned_through,
+            pruned_before: tx.pruned_before()?,
+            last_seq: tx.chain().tip.seq,
+        })
     }
 }
 
-pub type Finish = Box<dyn FnOnce(&Gate, &[StoredEvent]) -> Result<Option<Json>>>;
-/// Drafts the entry for a seq, or returns `None` if its row shows that it is not wanted.
-pub type Describe = Rc<dyn Fn(&Gate, &Tx, u64) -> Result<Option<PartialEntry>>>;
-
-struct Slice {
-    /// The entries that were found, each with its seq.
-    drafts: Vec<(u64, PartialEntry)>,
-    /// The seq at which the next slice starts, or `None` at the end of the listing.
-    next: Option<u64>,
-}
-
-pub struct Listing {
-    /// An entry is a seq that is in all of these.
-    pub lists: Rc<[ListId]>,
-    pub seqs: RangeInclusive<u64>,
-    pub direction: Direction,
+pub(super) struct Listing<'a> {
+    gate: &'a Rc<Gate>,
+    caller: &'a Rc<Caller>,
+    pub extent: Extent,
+    scan: Scan<'a>,
+    found: VecDeque<Row>,
     pub limit: usize,
     /// The page ends with the entry that takes it past this size.
     pub max_bytes: usize,
-    pub describe: Describe,
-    /// Whether entries from before a rollover can still be listed, as an open session can.
-    pub has_carried_entries: bool,
+    items: Vec<Json>,
+    bytes: usize,
+    /// The seq of the last row that `next` returned, and whether it has stopped short of another.
+    last_seq: u64,
+    has_more: bool,
+    /// What has been read for that row.
+    bytes_read: usize,
+    passed_over: usize,
+    bytes_passed_over: usize,
+    entries_in_turn: usize,
+    bytes_in_turn: usize,
 }
 
-impl Listing {
-    pub fn new(
-        lists: Vec<ListId>,
-        direction: Direction,
-        paging: Paging,
-        describe: Describe,
-    ) -> Self {
-        let seqs = match (paging.cursor, direction) {
-            (None, _) => 0..=u64::MAX,
-            (Some(cursor), Direction::Up) => cursor.saturating_add(1)..=u64::MAX,
-            (Some(cursor), Direction::Down) => 0..=cursor.saturating_sub(1),
-        };
-        Self {
-            lists: lists.into(),
-            seqs,
-            direction,
+impl<'a> Listing<'a> {
+    pub async fn of(gate: &'a Rc<Gate>, caller: &'a Rc<Caller>, query: Query, paging: Paging) -> OperationResult<Self> {
+        Self::of_scan(gate, caller, Scan::of(gate, query), paging).await
+    }
+
+    pub async fn of_scan(gate: &'a Rc<Gate>, caller: &'a Rc<Caller>, mut scan: Scan<'a>, paging: Paging) -> OperationResult<Self> {
+        let extent = gate.read(caller, |_, tx| Ok(Extent::of(tx)?)).await?;
+        scan.keep_within(&[0..=extent.last_seq]);
+        paging.cursor.into_iter().for_each(|seq| scan.pass(seq));
+        Ok(Self {
+            gate,
+            caller,
+            extent,
+            scan,
+            found: VecDeque::new(),
             limit: paging.limit(),
             max_bytes: PAGE_BYTES,
-            describe,
-            has_carried_entries: false,
-        }
+            items: Vec::new(),
+            bytes: 0,
+            last_seq: 0,
+            has_more: false,
+            bytes_read: 0,
+            passed_over: 0,
+            bytes_passed_over: 0,
+            entries_in_turn: 0,
+            bytes_in_turn: 0,
+        })
     }
 
-    pub fn with_carried_entries(self) -> Self {
-        Self {
-            has_carried_entries: true,
-            ..self
-        }
+    /// Leaves out every row that is in none of these spans of seqs.
+    pub fn keep_within(&mut self, spans: &[RangeInclusive<u64>]) {
+        self.scan.keep_within(spans);
     }
 
-    pub fn within(self, seqs: &RangeInclusive<u64>) -> Self {
-        Self {
-            seqs: *self.seqs.start().max(seqs.start())..=*self.seqs.end().min(seqs.end()),
-            ..self
+    /// Returns the next row, or `None` if there is none or the page is full. Call `add` for each.
+    pub async fn next(&mut self) -> OperationResult<Option<Row>> {
+        if self.found.is_empty() {
+            // One row more than fits shows whether the page is the last.
+            let room = (self.limit - self.items.len() + self.passed_over).min(PAGE_ENTRIES);
+            self.found = self.scan.rows(room + 1).await?.into();
         }
-    }
-
-    /// Returns the next few entries, starting at `from`.
-    fn slice(&self, gate: &Gate, tx: &Tx, from: u64) -> Result<Slice> {
-        let archived_through = if self.has_carried_entries {
-            0
-        } else {
-            tx.chain().origin.archived_through()
+        let Some(row) = self.found.pop_front() else {
+            return Ok(None);
         };
-        let seqs = *self.seqs.start().max(&(archived_through + 1))..=*self.seqs.end();
-        let from = if self.direction == Direction::Up {
-            from.max(*seqs.start())
-        } else {
-            from
+        self.has_more = self.items.len() == self.limit
+            || self.bytes > self.max_bytes
+            || self.passed_over == MOST_PASSED_OVER
+            || self.bytes_passed_over > MOST_BYTES_PASSED_OVER;
+        if self.has_more {
+            return Ok(None);
+        }
+        let most_entries = match self.gate.journal.has_store() {
+            true => ENTRIES_IN_A_TURN,
+            false => MEMORY_ENTRIES_IN_A_TURN,
         };
-        let mut drafts = Vec::new();
-        let mut next = Some(from);
-        for _ in 0..STEPS_IN_A_SLICE {
-            next = next.filter(|seq| seqs.contains(seq));
-            let Some(from) = next.filter(|_| drafts.len() < ENTRIES_IN_A_SLICE) else {
-                break;
-            };
-            next = match tx.state.find_in(&self.lists, from, self.direction)? {
-                Match::At(seq) if seqs.contains(&seq) => {
-                    drafts.extend((self.describe)(gate, tx, seq)?.map(|partial| (seq, partial)));
-                    self.direction.step(seq)
-                }
-                Match::NotBefore(seq) => Some(seq),
-                Match::At(_) | Match::NoMore => None,
-            };
+        if self.entries_in_turn == most_entries || self.bytes_in_turn > BYTES_IN_A_TURN {
+            self.entries_in_turn = 0;
+            self.bytes_in_turn = 0;
+            self.gate.host.next_turn().await;
+            self.gate.require_not_closed()?;
         }
-        Ok(Slice { drafts, next })
+        self.entries_in_turn += 1;
+        self.last_seq = row.seq();
+        Ok(Some(row))
     }
-}
 
-impl Gate {
-    pub(in crate::gate) async fn list(
-        self: &Rc<Self>,
-        caller: &Rc<Caller>,
-        listing: Listing,
-    ) -> OperationResult<Page<Json>> {
-        let listing = Rc::new(listing);
-        let mut next = Some(*if listing.direction == Direction::Up {
-            listing.seqs.start()
-        } else {
-            listing.seqs.end()
-        });
-        let mut items = Vec::new();
-        let mut bytes = 0;
-        let mut passed_over = 0;
-        let mut last_seen = 0_u64;
-        let mut slices = 0;
-        let mut bytes_passed_over = 0;
-        let mut bytes_in_turn = 0;
-        while let Some(from) = next {
-            slices += 1;
-            if slices % SLICES_IN_A_TURN == 0 {
-                self.host.next_turn().await;
+    /// Returns these events, but for those that are pruned.
+    pub async fn events(&mut self, seqs: &[u64]) -> Result<Vec<StoredEvent>> {
+        let journal = &self.gate.journal;
+        let events = match journal.events(seqs).await {
+            Err(error) if error.code() == Some(ErrorCode::EventArchived) => {
+                let mut kept = Vec::new();
+                for seq in seqs {
+                    kept.extend(journal.event_if_kept(*seq).await?);
+                }
+                kept
             }
-            let shared = listing.clone();
-            let slice = self
-                .read(caller, move |gate, tx| Ok(shared.slice(gate, tx, from)?))
-                .await?;
-            next = slice.next;
-            for (seq, partial) in slice.drafts {
-                if items.len() == listing.limit
-                    || bytes > listing.max_bytes
-                    || passed_over == MOST_PASSED_OVER
-                    || bytes_passed_over > MOST_BYTES_PASSED_OVER
-                {
-                    return Ok(Page {
-                        items,
-                        next: Some(last_seen.to_string()),
-                    });
-                }
-                if bytes_in_turn > BYTES_IN_A_TURN {
-                    bytes_in_turn = 0;
-                    self.host.next_turn().await;
-                }
-                let (item, bytes_read) = match self.journal.events(&partial.events).await {
-                    Err(error) if error.code() == Some(ErrorCode::EventArchived) => (None, 0),
-                    Err(error) => return Err(error.into()),
-                    Ok(events) => ((partial.finish)(self, &events)?, stored_bytes(&events)),
-                };
-                bytes_in_turn += bytes_read;
-                match item {
-                    Some(item) => {
-                        bytes += item.as_str().len();
-                        items.push(item);
-                    }
-                    None => {
-                        passed_over += 1;
-                        bytes_passed_over += bytes_read;
-                        self.charge_scan(caller, bytes_read)?;
-                    }
-                }
-                last_seen = seq;
-            }
+            events => events?,
+        };
+        self.bytes_read += stored_bytes(&events);
+        Ok(events)
+    }
+
+    /// Checks a row against its events. Returns `None` if it has been pruned meanwhile.
+    pub async fn entry(&mut self, row: Row) -> Result<Option<Entry>> {
+        let events = self.events(&Entry::named_by(&row)).await?;
+        Entry::checked(row, events.into_iter().map(Rc::new).collect())
+    }
+
+    /// Loads the events of an entry and finishes it. Returns `None` if one of them is pruned.
+    pub async fn finish(&mut self, partial: PartialEntry) -> Result<Option<Json>> {
+        let events = self.events(&partial.events).await?;
+        match events.len() == partial.events.len() {
+            true => (partial.finish)(self.gate, &events),
+            false => Ok(None),
         }
-        Ok(Page { items, next: None })
+    }
+
+    /// Takes the entry for the last row, or `None` if its events show that it is not wanted.
+    pub fn add(&mut self, item: Option<Json>) -> Result<()> {
+        let bytes_read = std::mem::take(&mut self.bytes_read);
+        self.bytes_in_turn += bytes_read;
+        let Some(item) = item else {
+            self.passed_over += 1;
+            self.bytes_passed_over += bytes_read;
+            return self.gate.charge_scan(self.caller, bytes_read);
+        };
+        self.bytes += item.as_str().len();
+        self.items.push(item);
+        Ok(())
+    }
+
+    /// Makes the page of a list of events. `show` is given each, and fails for one that does not
+    /// belong in the list.
+    pub async fn page_of_events(mut self, mut show: impl FnMut(&StoredEvent) -> Result<Json>) -> OperationResult<HistoryPage<Json>> {
+        while let Some(link) = self.next().await? {
+            let event = self.events(&[link.seq()]).await?.pop();
+            self.add(event.as_ref().map(&mut show).transpose()?)?;
+        }
+        Ok(self.page())
+    }
+
+    pub fn page(self) -> HistoryPage<Json> {
+        HistoryPage {
+            items: self.items,
+            next: self.has_more.then(|| self.last_seq.to_string()),
+            pruned_before: self.extent.pruned_before.map(iso),
+        }
     }
 }
 

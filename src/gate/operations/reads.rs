@@ -1,27 +1,27 @@
-//! The lists of approvals and of calls, and the use of quotas.
+//! The lists of approvals, and the use of quotas.
 
 use std::rc::Rc;
 
 use super::approvals::readable_approval;
-use super::listing::{Describe, Listing, Paging, PartialEntry, page_of_rows};
-use super::sessions::visible_session;
-use super::{Gate, OperationError, OperationResult, require_reader};
+use super::listing::{Listing, Paging, PartialEntry, page_of_rows};
+use super::session_reads::Parties;
+use super::scan::Scan;
+use super::{Gate, OperationResult, require_reader};
 use crate::calendar::{HOUR, iso};
 use crate::error::Result;
 use crate::gate::events::{ApprovalRequested, Event};
+use crate::gate::history::{Column, Query, Table, cell_of_name};
 use crate::gate::journal::{StoredEvent, Tx};
 use crate::gate::rows::{Direction, Place};
 use crate::gate::state::approvals::{ApprovalFilter, ApprovalRow};
-use crate::gate::state::calls::Call;
 use crate::gate::state::lists::List;
-use crate::gate::state::sessions::place_of;
 use crate::gate::state::totals::Account;
 use crate::gate::users::Caller;
-use crate::json::{CanonicalJson, Json, Nulls, Value, name_of, to_json};
+use crate::json::{CanonicalJson, Json, name_of, to_json};
 use crate::limits::{ANSWER_BYTES, INBOX_ENTRIES};
-use crate::makerchecker::routes::queries::{ApprovalQuery, CallQuery};
+use crate::makerchecker::routes::queries::ApprovalQuery;
 use crate::makerchecker::wire::{
-    Approval, ApprovalDecisionRecord, ApprovalPage, ApprovalStatus, CallSummary, Page, QuotaUsage,
+    Approval, ApprovalDecisionRecord, ApprovalPage, ApprovalStatus, HistoryPage, Page, QuotaUsage,
 };
 use crate::policy::AgentStatus;
 use crate::sbo3l::x402::with_purchase;
@@ -70,6 +70,7 @@ pub fn draft_approval(
     let expiry_cause = row.expiry_cause(tx.now);
     let tally = gate.tally(tx, &row, None)?;
     let cannot_decide = gate.vote_refusal(tx, &row)?.map(|refusal| refusal.reason);
+    let parties = Parties::of_approval(tx, &row)?;
     let events = [row.seq]
         .into_iter()
         .chain(row.votes.iter().map(|vote| vote.seq))
@@ -108,6 +109,8 @@ pub fn draft_approval(
                 .filter(CanonicalJson::is_object)
                 .map(|links| links.to_json()),
             requested_by: row.requester.clone(),
+            subject: parties.subject,
+            on_behalf_of: parties.on_behalf_of,
             requested_at: iso(row.requested_at),
             expires_at: iso(row.expires_at),
             expiry_cause,
@@ -134,110 +137,37 @@ pub(super) fn only_requester(caller: &Caller) -> Option<&str> {
     (!caller.is_approver() && !caller.may_read_all()).then_some(&caller.id)
 }
 
+/// Whether the state holds every approval with this status. Those are listed from there, so that
+/// nobody can hide a request from its approvers by changing a table.
+fn is_live(status: &ApprovalStatus) -> bool {
+    matches!(status, ApprovalStatus::Pending | ApprovalStatus::Approved)
+}
+
 /// Pending requests come oldest first, as an inbox does. Any other list comes newest first.
-fn approval_listing(
-    caller: &Caller,
-    query: &ApprovalQuery,
-    paging: Paging,
-    drafter: Drafter,
-) -> Listing {
-    let lists = [
-        query.status.map(List::ApprovalsWithStatus),
-        query.agent.as_deref().map(List::ApprovalsOfAgent),
-        query.skill.as_deref().map(List::ApprovalsOfSkill),
-        Some(only_requester(caller).map_or(List::Approvals, List::ApprovalsOfUser)),
-    ];
-    let text: Option<Rc<str>> = query
-        .text
-        .as_ref()
-        .map(|text| text.to_ascii_lowercase().into());
-    let describe: Describe = Rc::new(move |gate, tx, seq| {
-        drafter(
-            gate,
-            tx,
-            tx.state.rows.require(Place::at(seq))?,
-            text.clone(),
-        )
-        .map(Some)
-    });
-    let direction = if query.status == Some(ApprovalStatus::Pending) {
-        Direction::Up
-    } else {
-        Direction::Down
-    };
-    let listing =
-        Listing::new(List::ids(&lists), direction, paging, describe).with_carried_entries();
-    if only_requester(caller).is_some() {
-        listing.within(&caller.own_seqs())
-    } else {
-        listing
+fn approval_scan<'a>(gate: &'a Rc<Gate>, caller: &Caller, query: &ApprovalQuery) -> Scan<'a> {
+    let requester = only_requester(caller);
+    let rows = Query::of(Table::Approvals)
+        .with_some(Column::UserId, requester)
+        .with_some(Column::Status, query.status.as_ref().map(name_of))
+        .with_some(Column::Agent, query.agent.as_deref().map(cell_of_name))
+        .with_some(Column::Skill, query.skill.as_deref().map(cell_of_name))
+        .within(&requester.map_or(0..=u64::MAX, |_| caller.own_seqs()))
+        .going(match query.status {
+            Some(ApprovalStatus::Pending) => Direction::Up,
+            _ => Direction::Down,
+        });
+    let scan = Scan::of(gate, rows);
+    match query.status.filter(is_live) {
+        Some(status) => scan.of_live(List::ApprovalsWithStatus(status).id()),
+        None => scan,
     }
 }
 
-/// Store format 2 has `inputDiffers` inside the output, where a tool could put it too. So that
-/// place counts only for a check without a claim, and no check of that format has one.
-fn says_input_differs(record: &StoredEvent, has_claim: bool) -> bool {
-    let is_set = |mark: Value| mark.as_bool() == Some(true);
-    is_set(record.visible("inputDiffers"))
-        || (!has_claim && is_set(record.visible("output").get("inputDiffers")))
-}
-
-/// Arguments, reasons and results come from the chain or the private row, so `redact` has already
-/// been applied to them.
-fn call_summary(
-    call: &Call,
-    check: &StoredEvent,
-    record: Option<&StoredEvent>,
-) -> Result<CallSummary> {
-    check.require("id", &call.id)?;
-    if let Some((record, id)) = record.zip(call.first_record_id.as_ref()) {
-        record.require("id", id)?;
-    }
-    let event = check.read()?;
-    let has_claim = matches!(&event, Event::CheckAllowed(it) if it.claim_tag.is_some());
-    let (session_id, agent, skill, code, approval_id, rule_id) = match event {
-        Event::CheckAllowed(it) => (
-            it.session_id,
-            it.agent_name,
-            it.skill_ref,
-            None,
-            it.approval_id,
-            None,
-        ),
-        Event::Blocked(it) | Event::SodViolation(it) | Event::LimitViolation(it) => (
-            it.session_id,
-            it.agent_name,
-            it.skill_ref,
-            Some(name_of(&it.code)),
-            it.approval_id,
-            it.rule_id,
-        ),
-        _ => return Err(check.unexpected()),
-    };
-    let present = |event: Option<&StoredEvent>, name| {
-        Some(event?.visible(name))
-            .filter(|value| !value.is_missing())
-            .map(|value| to_json(&value))
-    };
-    Ok(CallSummary {
-        id: call.id.as_ref().into(),
-        at: iso(call.at),
-        session_id,
-        agent,
-        skill,
-        input: present(Some(check), "input"),
-        outcome: call.outcome(),
-        code,
-        reason: check.visible("reason").as_str().map(String::from),
-        rule_id,
-        approval_id,
-        output: present(record, "output"),
-        error: present(record, "error"),
-        stand_ins: record.and_then(|record| record.visible("standIns").decode(Nulls::Absent).ok()),
-        input_differs: record
-            .is_some_and(|record| says_input_differs(record, has_claim))
-            .then_some(true),
-    })
+fn is_wanted(tx: &Tx, query: &ApprovalQuery, approval: &ApprovalRow) -> bool {
+    only_requester(tx.caller).is_none_or(|_| approval.is_open_to(tx.caller))
+        && query.status.is_none_or(|status| status == approval.status(tx.now))
+        && query.agent.as_ref().is_none_or(|agent| *agent == approval.agent)
+        && query.skill.as_ref().is_none_or(|skill| *skill == approval.step_key)
 }
 
 impl Gate {
@@ -264,18 +194,39 @@ impl Gate {
             status: Some(ApprovalStatus::Pending),
             ..Default::default()
         };
-        let listing = approval_listing(caller, &pending, Paging::default(), draft_approval);
-        Ok(self
-            .list(
-                caller,
-                Listing {
-                    limit: INBOX_ENTRIES,
-                    max_bytes: ANSWER_BYTES / 4,
-                    ..listing
-                },
-            )
-            .await?
-            .items)
+        let scan = approval_scan(self, caller, &pending);
+        let mut listing = Listing::of_scan(self, caller, scan, Paging::default()).await?;
+        listing.limit = INBOX_ENTRIES;
+        listing.max_bytes = ANSWER_BYTES / 4;
+        let page = self.page_of_approvals(caller, listing, pending.into(), draft_approval);
+        Ok(page.await?.items)
+    }
+
+    async fn page_of_approvals(
+        self: &Rc<Self>,
+        caller: &Rc<Caller>,
+        mut listing: Listing<'_>,
+        query: Rc<ApprovalQuery>,
+        drafter: Drafter,
+    ) -> OperationResult<HistoryPage<Json>> {
+        while let Some(row) = listing.next().await? {
+            let query = query.clone();
+            let partial = self.read(caller, move |gate, tx| {
+                let approval = match row.text_if_any(Column::Id) {
+                    Some(id) => tx.find_approval(id)?,
+                    None => tx.state.rows.get::<ApprovalRow>(Place::at(row.seq()))?,
+                };
+                let text = query.text.as_ref().map(|text| text.to_ascii_lowercase().into());
+                let approval = approval.filter(|approval| is_wanted(tx, &query, approval));
+                Ok(approval.map(|approval| drafter(gate, tx, approval, text)).transpose()?)
+            });
+            // A row that is not wanted has cost no event, and must not cut the page short.
+            if let Some(partial) = partial.await? {
+                let item = listing.finish(partial).await?;
+                listing.add(item)?;
+            }
+        }
+        Ok(listing.page())
     }
 
     pub(in crate::gate) async fn approvals(
@@ -285,105 +236,32 @@ impl Gate {
         paging: Paging,
         drafter: Drafter,
     ) -> OperationResult<ApprovalPage> {
-        let Page { items, next } = self
-            .list(caller, approval_listing(caller, &query, paging, drafter))
-            .await?;
-        let total = self.read(caller, move |_, tx| {
-            let agent = query.agent.as_deref();
-            let skill = query.skill.as_deref();
-            let filter = ApprovalFilter {
-                status: query.status,
-                agent,
-                skill,
-                requester_id: only_requester(tx.caller),
-            };
-            Ok(tx.state.count_approvals_for(tx.caller, filter)?)
-        });
+        let query = Rc::new(query);
+        let scan = || approval_scan(self, caller, &query);
+        let listing = Listing::of_scan(self, caller, scan(), paging).await?;
+        let page = self.page_of_approvals(caller, listing, query.clone(), drafter).await?;
+        let total = match query.status.filter(is_live) {
+            Some(_) => self.read(caller, move |_, tx| Ok(count_live(tx, &query)?)).await?,
+            None => scan().count().await?,
+        };
         Ok(ApprovalPage {
-            items,
-            next,
-            total: total.await?,
+            items: page.items,
+            next: page.next,
+            pruned_before: page.pruned_before,
+            total,
         })
     }
+}
 
-    /// Lists calls, newest first. A user who is neither an administrator nor an auditor sees only
-    /// the calls in their own sessions.
-    pub(in crate::gate) async fn calls(
-        self: &Rc<Self>,
-        caller: &Rc<Caller>,
-        query: CallQuery,
-        paging: Paging,
-    ) -> OperationResult<Page<Json>> {
-        let from = query.from.map(|time| time.0);
-        let to = query.to.map(|time| time.0);
-        let session_id = query.session_id;
-        let scope = self.read(caller, move |_, tx| {
-            let session = match session_id
-                .as_ref()
-                .map(|id| visible_session(tx, id))
-                .transpose()
-            {
-                Err(error) if matches!(*error, OperationError::SessionNotFound { .. }) => {
-                    return Ok(None);
-                }
-                found => found?,
-            };
-            Ok(Some((
-                session.map(|session| session.seq),
-                tx.state.seqs_between(from, to)?,
-            )))
-        });
-        let Some((session_seq, seqs)) = scope.await? else {
-            return Ok(Page {
-                items: Vec::new(),
-                next: None,
-            });
-        };
-        let lists = [
-            session_seq.map(List::EventsOfSession),
-            query.call_ref.as_deref().map(List::CallsWithRef),
-            query.rule_id.as_deref().map(List::CallsOfRule),
-            query.outcome.map(List::CallsWithOutcome),
-            query.agent.as_deref().map(List::CallsOfAgent),
-            query.skill.as_deref().map(List::CallsOfSkill),
-            Some(if caller.may_read_all() {
-                List::Calls
-            } else {
-                List::CallsOfUser(&caller.id)
-            }),
-        ];
-        let describe: Describe = Rc::new(move |_, tx, seq| {
-            let call = tx.state.rows.require::<Call>(Place::at(seq))?;
-            let is_in_time =
-                from.is_none_or(|from| call.at >= from) && to.is_none_or(|to| call.at < to);
-            if !is_in_time || !tx.caller.visible_seqs().contains(&call.session_seq) {
-                return Ok(None);
-            }
-            let events = [seq]
-                .into_iter()
-                .chain(call.first_record_id.as_ref().map(|id| place_of(id).item))
-                .collect();
-            let finish = move |_: &Gate, events: &[StoredEvent]| {
-                let summary = events
-                    .first()
-                    .map(|check| call_summary(&call, check, events.get(1)));
-                Ok(summary.transpose()?.map(|summary| to_json(&summary)))
-            };
-            Ok(Some(PartialEntry {
-                events,
-                finish: Box::new(finish),
-            }))
-        });
-        let listing = Listing::new(List::ids(&lists), Direction::Down, paging, describe);
-        // An unfinished call that has a `callRef` outlasts a rollover, so that its record can still find it.
-        let listing = if query.call_ref.is_some() {
-            listing.with_carried_entries()
-        } else {
-            listing
-        };
-        self.list(caller, listing.within(&seqs).within(&caller.visible_seqs()))
-            .await
-    }
+/// Counts the approvals that the caller may see, for a query whose status is a live one.
+pub(super) fn count_live(tx: &Tx, query: &ApprovalQuery) -> Result<u64> {
+    let filter = ApprovalFilter {
+        status: query.status,
+        agent: query.agent.as_deref(),
+        skill: query.skill.as_deref(),
+        requester_id: only_requester(tx.caller),
+    };
+    tx.state.count_approvals_for(tx.caller, filter)
 }
 
 /// Lists the quotas that can limit a call: those of active agents, on published skills that their

@@ -8,7 +8,7 @@ use super::State;
 use crate::error::Result;
 use crate::gate::rows::{Direction, Place, row_kinds};
 use crate::json::name_of;
-use crate::makerchecker::wire::{ApprovalStatus, CallOutcome, CheckDecision, PaymentOutcome};
+use crate::makerchecker::wire::{ApprovalStatus, CheckDecision, PaymentOutcome};
 
 const BLOCK: u64 = u64::BITS as u64;
 
@@ -23,16 +23,8 @@ pub enum List<'a> {
     /// The open sessions, by a digest of the user who opened them and their `externalRef`.
     OpenSessionsWithRef(&'a str),
     EventsOfSession(u64),
-    Calls,
-    /// The calls in the sessions that this user opened, or that are shared with them.
-    CallsOfUser(&'a str),
-    CallsOfAgent(&'a str),
-    CallsOfSkill(&'a str),
-    CallsWithOutcome(CallOutcome),
     /// The calls that this rule denied, held or observed.
     CallsOfRule(&'a str),
-    /// The allowed calls to which their caller gave this `callRef`.
-    CallsWithRef(&'a str),
     Approvals,
     ApprovalsOfUser(&'a str),
     ApprovalsOfAgent(&'a str),
@@ -51,7 +43,6 @@ pub enum List<'a> {
 pub struct ListId {
     /// The group of rows that holds the list's blocks.
     group: u128,
-    is_history: bool,
 }
 
 impl List<'_> {
@@ -71,11 +62,6 @@ impl List<'_> {
             Self::SessionsWithSkill(skill) => (4, hashed(skill)),
             Self::SessionsWithDecision(decision) => (5, packed(name_of(&decision))),
             Self::EventsOfSession(seq) => (6, seq.into()),
-            Self::Calls => (7, 0),
-            Self::CallsOfUser(id) => (8, hashed(id)),
-            Self::CallsOfAgent(name) => (9, hashed(name)),
-            Self::CallsOfSkill(skill) => (10, hashed(skill)),
-            Self::CallsWithOutcome(outcome) => (11, packed(name_of(&outcome))),
             Self::Approvals => (12, 0),
             Self::ApprovalsOfUser(id) => (13, hashed(id)),
             Self::ApprovalsOfAgent(name) => (14, hashed(name)),
@@ -83,7 +69,6 @@ impl List<'_> {
             Self::ApprovalsWithStatus(status) => (16, packed(name_of(&status))),
             Self::ApprovalsOfSession(seq) => (17, seq.into()),
             Self::CallsOfRule(id) => (18, hashed(id)),
-            Self::CallsWithRef(name) => (48, hashed(name)),
             Self::Payments => (32, 0),
             Self::PaymentsOfUser(id) => (33, hashed(id)),
             Self::PaymentsOfAgent(name) => (34, hashed(name)),
@@ -93,22 +78,7 @@ impl List<'_> {
         };
         ListId {
             group: kind << 120 | subject,
-            is_history: self.is_history(),
         }
-    }
-
-    /// Whether `history.rs` writes it, so that no decision may read it.
-    fn is_history(self) -> bool {
-        matches!(
-            self,
-            Self::EventsOfSession(_)
-                | Self::Calls
-                | Self::CallsOfUser(_)
-                | Self::CallsOfAgent(_)
-                | Self::CallsOfSkill(_)
-                | Self::CallsWithOutcome(_)
-                | Self::CallsWithRef(_)
-        )
     }
 
     /// Returns the ids of the lists that are `Some`, one for each filter that is given.
@@ -183,9 +153,6 @@ impl State {
         block: u64,
         direction: Direction,
     ) -> Result<Option<(u64, SeqBits)>> {
-        if list.is_history {
-            self.history.require()?;
-        }
         let found = self.rows.seek::<SeqBits>(
             Place {
                 group: list.group,
@@ -239,25 +206,6 @@ impl State {
         Ok(last.and_then(|(block, bits)| Some(block * BLOCK + u64::from(bits.0.checked_ilog2()?))))
     }
 
-    /// Returns the cursor of a page, oldest first, that holds a list's last `count` seqs up to
-    /// `last`. Returns `None` if the list has no such seq.
-    pub fn cursor_before(&self, list: List, last: u64, count: usize) -> Result<Option<u64>> {
-        let lists = [list.id()];
-        let mut from = last;
-        let mut found = 0;
-        loop {
-            from = match self.find_in(&lists, from, Direction::Down)? {
-                Match::At(seq) if found == count => return Ok(Some(seq)),
-                Match::At(seq) => {
-                    found += 1;
-                    seq - 1
-                }
-                Match::NotBefore(seq) => seq,
-                Match::NoMore => return Ok((found > 0).then_some(0)),
-            };
-        }
-    }
-
     /// Returns the whole of a list, oldest first.
     pub fn all_in(&self, list: List) -> Result<Vec<u64>> {
         let lists = [list.id()];
@@ -283,7 +231,7 @@ mod tests {
     #[test]
     fn finds_what_is_in_all_the_lists_in_either_direction() {
         let state = State::default();
-        let lists = [List::CallsOfAgent("a"), List::CallsOfSkill("a")];
+        let lists = [List::ApprovalsOfSession(1), List::ApprovalsOfSession(2)];
         for seq in [1, 63, 64, 65, 127, 700, 9_000] {
             state.add_to(lists[0], seq).unwrap();
         }

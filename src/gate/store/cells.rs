@@ -24,6 +24,7 @@ pub(super) fn event_rows(mut cells: Cells) -> Vec<EventRow> {
             event: cells.next()?,
             private: cells.next()?,
             seal: cells.next()?,
+            ..EventRow::default()
         })
     };
     std::iter::from_fn(next_row).collect()

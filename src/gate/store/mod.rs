@@ -2,6 +2,7 @@
 
 mod cells;
 mod copy;
+mod history_sql;
 mod memory;
 mod parts;
 mod postgres;
@@ -17,6 +18,7 @@ pub use postgres::{ConnectionPool, PostgresStore};
 pub use sql::{Sql, SqlStore};
 
 use crate::error::Result;
+use crate::gate::history::{Changes, Projection, Query, Row};
 use crate::host::LocalFuture;
 
 /// The format that this release writes. It migrates every earlier one.
@@ -35,6 +37,8 @@ pub struct EventRow {
     /// What the gate needs but the chain must not show.
     pub private: String,
     pub seal: String,
+    /// What a new event does to history. It moves to `Batch::history` before the commit.
+    pub history: Projection,
 }
 
 impl EventRow {
@@ -123,6 +127,7 @@ pub struct Batch {
     pub removed_from_snapshot: Vec<String>,
     /// The seqs of pruned events to delete.
     pub dropped: Vec<u64>,
+    pub history: Changes,
     /// The seq of the chain's last event, once these are added.
     pub last_seq: u64,
     pub checkpoint: Option<Checkpoint>,
@@ -220,6 +225,9 @@ pub trait Store {
     /// Returns the next `count` events that exist after this seq. A prune leaves gaps between
     /// them.
     fn events_after(&self, seq: u64, count: usize) -> StoreFuture<Vec<EventRow>>;
+    fn history(&self, query: &Query) -> StoreFuture<Vec<Row>>;
+    /// Returns only the seqs of the query's rows.
+    fn history_seqs(&self, query: &Query) -> StoreFuture<Vec<u64>>;
     fn page(&self, hash: &str) -> StoreFuture<Option<String>>;
     /// Returns the hashes of the table's next `count` pages, in order.
     fn page_hashes(&self, table: PageTable, after: &str, count: usize) -> StoreFuture<Vec<String>>;

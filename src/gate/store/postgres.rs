@@ -11,13 +11,15 @@ use std::future::ready;
 use std::rc::Rc;
 
 use super::cells::{self, Cells};
-use super::postgres_rights::{UNASKED_GRANTS, revocations};
+use super::history_sql::{Bound, Dialect, read_rows, read_seqs};
+use super::postgres_rights::{revocations, unasked_grants};
 use super::writes::SET_META;
 use super::{
     Batch, EventRow, FORMAT, Pace, PageTable, Position, Store, StoreFuture, StoreNews, StoredPage,
 };
 use crate::crypto::{hex, sha256_hex};
 use crate::error::{Error, ErrorCode, Result};
+use crate::gate::history::{Query, Row, Table};
 
 const TENANT_BYTES: usize = 256;
 /// PostgreSQL would cut a longer name short.
@@ -41,7 +43,7 @@ const END_STALLED_HOLDER: &str = "SELECT pg_terminate_backend(pid) FROM pg_locks
     AND datname = current_database() AND usename = session_user \
     AND wait_event_type = 'Client' AND state_change < now() - interval '4s'";
 
-const DESCRIBE: &str = "SELECT current_setting('server_encoding'), to_regclass('governed_pages')";
+const DESCRIBE: &str = "SELECT current_setting('server_encoding'), array_position(ARRAY[TABLES], NULL)";
 /// Tenants share the tables, so changing them takes a lock that is no tenant's.
 const LOCK_TABLES: &str = "SELECT pg_advisory_xact_lock(1735358053, -1)";
 /// Pages are rewritten often and under the lock, so they are not compressed.
@@ -163,6 +165,14 @@ fn table_prefix(schema: Option<&str>) -> Result<String> {
     Ok(format!("\"{schema}\".governed_"))
 }
 
+/// Returns a list in SQL of all the gate's tables, with NULL for each that does not exist.
+fn all_tables() -> String {
+    let own = ["governed_meta", "governed_events", "governed_pages", "governed_snapshot"];
+    let names = own.into_iter().chain(Table::ALL.map(Table::name));
+    let tables: Vec<_> = names.map(|name| format!("to_regclass('{name}')")).collect();
+    tables.join(", ")
+}
+
 fn run_of_events(first: u64, last: u64) -> String {
     let last = last.min(first + MOST_EVENTS_IN_A_RUN - 1);
     RUN_OF_EVENTS.replace("SEQS", &format!("{first} AND {last}"))
@@ -193,6 +203,10 @@ impl Tenant {
     fn query(&self, template: &str, cells: &[&str], columns: usize) -> StoreFuture<Cells> {
         let answer = self.pool.query(&self.sql(template), cells, columns);
         Box::pin(async move { Ok(answer.await?.into_iter()) })
+    }
+
+    fn ask(&self, bound: &Bound) -> StoreFuture<Cells> {
+        self.query(&bound.text, &bound.values(), 1)
     }
 
     fn set_meta(&self, key: &str, value: &str) -> StoreFuture<Cells> {
@@ -271,7 +285,7 @@ impl Tenant {
     /// Makes any missing tables, and returns whether the tenant has any page. Where the tables
     /// exist, it needs no right to create them.
     pub(super) async fn make_tables(&self) -> Result<bool> {
-        let mut described = self.query(DESCRIBE, &[], 0).await?;
+        let mut described = self.query(&DESCRIBE.replace("TABLES", &all_tables()), &[], 0).await?;
         let encoding = described.next().unwrap_or_default();
         // SQL_ASCII keeps bytes as they are. Any other encoding lacks characters that an agent may
         // send.
@@ -281,11 +295,12 @@ impl Tenant {
             );
             return Err(Error::new(ErrorCode::StoreFailed, message));
         }
-        if described.next().is_none_or(|table| table.is_empty()) {
-            self.query(&[LOCK_TABLES, MAKE_TABLES].join("; "), &[], 0)
+        if described.next().is_some_and(|first_missing| !first_missing.is_empty()) {
+            let history = Dialect::Postgres.make_tables().join("; ");
+            self.query(&[LOCK_TABLES, MAKE_TABLES, &history].join("; "), &[], 0)
                 .await?;
         }
-        if let Some(script) = revocations(self.query(UNASKED_GRANTS, &[], 0).await?)? {
+        if let Some(script) = revocations(self.query(&unasked_grants(&all_tables()), &[], 0).await?)? {
             // The script holds the names of roles, so it must not be expanded as a template.
             self.pool
                 .query(&[LOCK_TABLES, &script].join("; "), &[], 0)
@@ -317,6 +332,10 @@ impl Tenant {
                 write.statement.columns,
             )
             .await?;
+        }
+        let removals = batch.history.removed.iter().map(|query| Bound::removal(Dialect::Postgres, query));
+        for bound in removals.chain(Bound::changes_in_postgres(&batch.history)) {
+            self.ask(&bound).await?;
         }
         Ok(())
     }
@@ -394,6 +413,18 @@ impl Store for PostgresStore {
             &format!("{EVENTS_AFTER} {seq} ORDER BY seq LIMIT {count}"),
             &[],
         )
+    }
+
+    fn history(&self, query: &Query) -> StoreFuture<Vec<Row>> {
+        let answer = self.0.ask(&Bound::rows(Dialect::Postgres, query));
+        let table = query.table;
+        Box::pin(async move { Ok(read_rows(table, answer.await?)) })
+    }
+
+    fn history_seqs(&self, query: &Query) -> StoreFuture<Vec<u64>> {
+        let answer = self.0.ask(&Bound::seqs(Dialect::Postgres, query));
+        let direction = query.direction;
+        Box::pin(async move { Ok(read_seqs(direction, answer.await?)) })
     }
 
     fn page(&self, hash: &str) -> StoreFuture<Option<String>> {

@@ -10,16 +10,20 @@ use crate::error::{Error, ErrorCode, Result};
 /// Selects a row for each table with unasked grants: its name, their roles, and whether this role
 /// may revoke them. A role that may not revoke them needs its own grant to run at all, so that one
 /// is left out.
-pub(super) const UNASKED_GRANTS: &str = "SELECT tables.oid::regclass, \
+const UNASKED_GRANTS: &str = "SELECT tables.oid::regclass, \
     string_agg(DISTINCT CASE held.grantee WHEN 0 THEN 'PUBLIC' ELSE held.grantee::regrole::text END, ', '), \
     pg_has_role(relowner, 'USAGE') FROM pg_class AS tables, aclexplode(relacl) AS held \
-    WHERE tables.oid IN (to_regclass('governed_meta'), to_regclass('governed_events'), \
-    to_regclass('governed_pages'), to_regclass('governed_snapshot')) \
+    WHERE tables.oid IN (TABLES) \
     AND held.grantor = relowner AND held.grantee <> relowner \
     AND (pg_has_role(relowner, 'USAGE') OR pg_get_userbyid(held.grantee) <> current_user) \
     AND (held.grantee = 0 OR held.grantee IN (SELECT grantee FROM pg_default_acl, aclexplode(defaclacl) \
     WHERE defaclrole = relowner AND defaclobjtype = 'r' AND defaclnamespace IN (0, relnamespace))) \
     GROUP BY tables.oid, relowner ORDER BY tables.oid";
+
+/// Returns `UNASKED_GRANTS` for this list of tables.
+pub(super) fn unasked_grants(tables: &str) -> String {
+    UNASKED_GRANTS.replace("TABLES", tables)
+}
 
 /// Returns the statements that revoke what `UNASKED_GRANTS` found, or `None` if it found no grant.
 /// The server has already quoted the names.

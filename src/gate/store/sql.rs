@@ -3,6 +3,7 @@
 use std::future::ready;
 
 use super::cells;
+use super::history_sql::{Bound, Dialect, read_rows, read_seqs};
 use super::sqlite_file::SqliteFile;
 use super::writes::SET_META;
 use super::{
@@ -10,6 +11,7 @@ use super::{
     parts,
 };
 use crate::error::{Error, ErrorCode, Result};
+use crate::gate::history::{Query, Row};
 
 const META_TABLE: &str =
     "CREATE TABLE IF NOT EXISTS governed_meta (key TEXT PRIMARY KEY, value TEXT NOT NULL)";
@@ -114,7 +116,9 @@ impl SqlStore {
         if let Medium::DurableObject = self.medium {
             self.sql.run(parts::TABLE, &[])?;
         }
-        self.run_all(&TABLES)
+        self.run_all(&TABLES)?;
+        let history = Dialect::Sqlite.make_tables();
+        history.iter().try_for_each(|statement| self.sql.run(statement, &[]))
     }
 
     fn write(&self, batch: &Batch) -> Result<()> {
@@ -137,7 +141,14 @@ impl SqlStore {
                     .try_for_each(|row| self.sql.run(statement, row))?,
             }
         }
-        Ok(())
+        let removals = batch.history.removed.iter().map(|query| Bound::removal(Dialect::Sqlite, query));
+        removals
+            .chain(batch.history.iter().map(Bound::change_in_sqlite))
+            .try_for_each(|bound| self.sql.run(&bound.text, &bound.values()))
+    }
+
+    fn ask(&self, bound: &Bound) -> Result<cells::Cells> {
+        Ok(self.sql.query(&bound.text, &bound.values())?.into_iter())
     }
 
     /// Marks the chain as moved. It can then still be read here, but goes on only at `destination`.
@@ -251,6 +262,16 @@ impl Store for SqlStore {
 
     fn events_after(&self, seq: u64, count: usize) -> StoreFuture<Vec<EventRow>> {
         at_once(self.query_events(EVENTS_AFTER, &[&seq.to_string(), &count.to_string()]))
+    }
+
+    fn history(&self, query: &Query) -> StoreFuture<Vec<Row>> {
+        let answer = self.ask(&Bound::rows(Dialect::Sqlite, query));
+        at_once(answer.map(|cells| read_rows(query.table, cells)))
+    }
+
+    fn history_seqs(&self, query: &Query) -> StoreFuture<Vec<u64>> {
+        let answer = self.ask(&Bound::seqs(Dialect::Sqlite, query));
+        at_once(answer.map(|cells| read_seqs(query.direction, cells)))
     }
 
     fn page(&self, hash: &str) -> StoreFuture<Option<String>> {

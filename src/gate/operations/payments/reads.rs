@@ -2,18 +2,17 @@
 
 use std::rc::Rc;
 
-use crate::calendar::iso;
 use crate::error::Result;
+use crate::gate::events::Event;
+use crate::gate::history::{Column, Entry, Link, Query, Table, cell_of_name, mismatch};
 use crate::gate::journal::{StoredEvent, Tx};
-use crate::gate::operations::listing::{Describe, Listing, Paging, PartialEntry, page_of_rows};
-use crate::gate::operations::sessions::events_of;
+use crate::gate::operations::listing::{Listing, Paging, page_of_rows};
 use crate::gate::operations::{Gate, OperationError, OperationResult, require_reader};
 use crate::gate::payments::usage;
 use crate::gate::rows::Direction;
-use crate::gate::state::lists::List;
 use crate::gate::users::Caller;
 use crate::json::{Json, to_json};
-use crate::makerchecker::wire::{Page, PaymentEvents, PaymentOutcome, PaymentSummary};
+use crate::makerchecker::wire::{HistoryPage, Page, PaymentEvents, PaymentSummary};
 
 /// These figures count only payment decisions, as the SBO3L daemon's do. Anyone can read them
 /// without a key, so they say nothing of the rest of the chain.
@@ -23,87 +22,91 @@ pub struct PaymentStatistics {
     pub uptime_seconds: u64,
 }
 
-fn draft_payment(tx: &Tx, seq: u64, is_detailed: bool) -> Result<PartialEntry> {
-    let payment = tx.state.payment(seq)?;
-    let approval_id = payment.approval_id.clone().filter(|_| is_detailed);
-    let approval = approval_id
-        .as_ref()
-        .map_or(Ok(None), |id| tx.state.approval(id))?;
-    let approval_status = approval.map(|approval| approval.status(tx.now));
-    let mut events = vec![payment.decided_seq, payment.answer_seq];
-    events.dedup();
-    let finish = move |_: &Gate, events: &[StoredEvent]| {
-        events
-            .iter()
-            .try_for_each(|event| event.require("entity_id", &payment.request_hash))?;
-        Ok(events
-            .first()
-            .zip(events.last())
-            .map(|(decided, answered)| {
-                let request = decided.shown().get("request");
-                let text_at = |path| answered.shown().at(path).as_str().map(String::from);
-                to_json(&PaymentSummary {
-                    request_hash: payment.request_hash.clone(),
-                    decided_at: iso(payment.decided_at),
-                    outcome: payment.outcome(),
-                    request: if request.is_object() {
-                        to_json(&request)
-                    } else {
-                        Json::empty_object()
-                    },
-                    deny_code: text_at("receipt.deny_code"),
-                    execution_ref: text_at("receipt.execution_ref"),
-                    matched_rule_id: text_at("matchedRuleId").filter(|_| is_detailed),
-                    approval_id,
-                    approval_status,
-                })
-            }))
-    };
-    Ok(PartialEntry {
-        events,
-        finish: Box::new(finish),
+/// The summary lacks its approval's status.
+fn payment_summary(entry: &Entry, is_detailed: bool) -> Result<PaymentSummary> {
+    let decided = entry.event(Column::DecidedSeq).unwrap_or(&entry.first);
+    let answered = entry.event(Column::AnswerSeq).unwrap_or(decided);
+    let request = decided.shown().get("request");
+    let text_at = |path| answered.shown().at(path).as_str().map(String::from);
+    let approval_id = entry.row.text_if_any(Column::ApprovalId);
+    Ok(PaymentSummary {
+        request_hash: entry.row.text(Column::RequestHash).into(),
+        decided_at: decided.text("occurred_at"),
+        outcome: entry.variant(Column::Outcome)?,
+        request: if request.is_object() {
+            to_json(&request)
+        } else {
+            Json::empty_object()
+        },
+        deny_code: text_at("receipt.deny_code"),
+        execution_ref: text_at("receipt.execution_ref"),
+        matched_rule_id: text_at("matchedRuleId").filter(|_| is_detailed),
+        approval_id: approval_id.filter(|_| is_detailed).map(String::from),
+        approval_status: None,
     })
 }
 
-/// Lists payments, newest first. A user who is neither an administrator nor an auditor sees only
-/// their own.
-fn payments_in(
-    caller: &Caller,
-    filters: &[Option<List>],
-    paging: Paging,
-    describe: Describe,
-) -> Listing {
-    let mut lists = List::ids(filters);
-    lists.push(
-        if caller.may_read_all() {
-            List::Payments
-        } else {
-            List::PaymentsOfUser(&caller.id)
-        }
-        .id(),
-    );
-    Listing::new(lists, Direction::Down, paging, describe)
-        .with_carried_entries()
+/// Returns one of a payment's events. Those of an approval that it shares with an equal payment are
+/// among them.
+fn shown_in(request_hash: &str, stored: &StoredEvent) -> Result<Json> {
+    let event = stored.read()?;
+    let is_shared = match &event {
+        Event::PaymentDecided(decided) => decided.approval_id.is_some(),
+        _ => event.entity_type() == "approval",
+    };
+    match event.request_hash() {
+        Some(hash) if hash == request_hash || is_shared => Ok(to_json(&stored.to_wire())),
+        _ => Err(mismatch(Table::Links, stored.seq)),
+    }
+}
+
+/// Selects the payments that the caller may see. A user who is neither an administrator nor an
+/// auditor sees only their own.
+fn visible(payments: Query, caller: &Caller) -> Query {
+    payments
+        .with_some(Column::UserId, (!caller.may_read_all()).then_some(&caller.id))
         .within(&caller.visible_seqs())
+        .going(Direction::Down)
 }
 
 impl Gate {
+    async fn page_of_payments(
+        self: &Rc<Self>,
+        caller: &Rc<Caller>,
+        payments: Query,
+        is_detailed: bool,
+        paging: Paging,
+    ) -> OperationResult<HistoryPage<Json>> {
+        let mut listing = Listing::of(self, caller, payments, paging).await?;
+        while let Some(row) = listing.next().await? {
+            let Some(entry) = listing.entry(row).await? else {
+                continue;
+            };
+            let mut payment = payment_summary(&entry, is_detailed)?;
+            if let Some(id) = payment.approval_id.clone() {
+                let status = self.read(caller, move |_, tx| {
+                    Ok(tx.find_approval(&id)?.map(|approval| approval.status(tx.now)))
+                });
+                payment.approval_status = status.await?;
+            }
+            listing.add(Some(to_json(&payment)))?;
+        }
+        Ok(listing.page())
+    }
+
+    /// Lists payments, newest first. No payment has an outcome that does not exist.
     pub(in crate::gate) async fn payment_list(
         self: &Rc<Self>,
         caller: &Rc<Caller>,
         agent: Option<String>,
-        outcome: Option<PaymentOutcome>,
+        outcome: Option<String>,
         is_detailed: bool,
         paging: Paging,
-    ) -> OperationResult<Page<Json>> {
-        let filters = [
-            outcome.map(List::PaymentsWithOutcome),
-            agent.as_deref().map(List::PaymentsOfAgent),
-        ];
-        let describe: Describe =
-            Rc::new(move |_, tx, seq| draft_payment(tx, seq, is_detailed).map(Some));
-        self.list(caller, payments_in(caller, &filters, paging, describe))
-            .await
+    ) -> OperationResult<HistoryPage<Json>> {
+        let payments = Query::of(Table::Payments)
+            .with_some(Column::Outcome, outcome.as_deref().map(cell_of_name))
+            .with_some(Column::Agent, agent.as_deref().map(cell_of_name));
+        self.page_of_payments(caller, visible(payments, caller), is_detailed, paging).await
     }
 
     /// Returns one payment, with its decisions, its approvals and its attempts, oldest first.
@@ -113,24 +116,12 @@ impl Gate {
         request_hash: &str,
         paging: Paging,
     ) -> OperationResult<PaymentEvents> {
-        let events = List::EventsOfPayment(request_hash);
-        let wanted = request_hash.to_owned();
-        // The list also has the decisions of equal payments that took up this one's approval.
-        let describe: Describe = Rc::new(move |_, tx, seq| {
-            (tx.state.payment(seq)?.request_hash == wanted)
-                .then(|| draft_payment(tx, seq, true))
-                .transpose()
-        });
-        let mut found = self
-            .list(
-                caller,
-                payments_in(caller, &[Some(events)], Paging::default(), describe),
-            )
-            .await?;
+        let wanted = visible(Query::of_payment(request_hash), caller);
+        let mut found = self.page_of_payments(caller, wanted, true, Paging::default()).await?;
         let payment = found.items.pop().ok_or(OperationError::PaymentNotFound)?;
-        let events = self
-            .list(caller, events_of(events, paging, Rc::new(|_, _| Ok(()))))
-            .await?;
+        let links = Link::EventsOfPayment(request_hash).query();
+        let listing = Listing::of(self, caller, links, paging).await?;
+        let events = listing.page_of_events(|event| shown_in(request_hash, event)).await?;
         Ok(PaymentEvents { payment, events })
     }
 
