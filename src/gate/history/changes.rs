@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use super::{Column, Query, Row, Table};
+use super::{Column, Condition, Query, Row, Table};
+use crate::calendar::{DAY, iso};
+use crate::host::Millis;
 use crate::gate::rows::Direction;
 
 #[derive(Clone, Debug)]
@@ -50,15 +52,18 @@ impl Changes {
     }
 
     /// Removes the rows that stand for these events, which are being dropped.
-    pub(crate) fn forget(&mut self, seqs: &[u64]) {
-        for table in Table::ALL.into_iter().filter(|_| !seqs.is_empty()) {
-            // An hour's counts stay for as long as any of its events does.
-            let column = match table {
-                Table::Hours => Column::LastSeq,
-                _ => Column::Seq,
-            };
-            self.removed.push(Query::among(table, column, seqs));
-        }
+    pub(crate) fn forget(&mut self, seqs: &[u64], now: Millis) {
+        let Some(last) = seqs.iter().max() else {
+            return;
+        };
+        self.removed.extend(Table::ALL.map(|table| match table {
+            // The last day's counts stay, since a gate in memory prunes at each rollover.
+            Table::Hours => Query::of(table)
+                .within(&(0..=*last))
+                .and(Condition::Below(Column::LastSeq, (last + 1).to_string()))
+                .and(Condition::Below(Column::Hour, iso((now - DAY).max(0)))),
+            _ => Query::among(table, Column::Seq, seqs),
+        }));
     }
 
     pub(crate) fn of(&self, table: Table) -> impl Iterator<Item = &Change> {

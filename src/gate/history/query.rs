@@ -7,6 +7,7 @@ use crate::gate::rows::Direction;
 
 /// No event has a higher seq. Every database, and JavaScript, holds this number exactly.
 pub const LAST_SEQ: u64 = (1 << 53) - 1;
+const NO_LIMIT: usize = i32::MAX as usize;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Condition {
@@ -58,7 +59,7 @@ impl Query {
             conditions: Vec::new(),
             seqs: 0..=LAST_SEQ,
             direction: Direction::Up,
-            limit: i32::MAX as usize,
+            limit: NO_LIMIT,
         }
     }
 
@@ -107,7 +108,7 @@ impl Query {
     }
 
     pub(crate) fn take(self, limit: usize) -> Self {
-        Self { limit, ..self }
+        Self { limit: limit.min(NO_LIMIT), ..self }
     }
 
     /// Whether the row meets every condition that it can be held against by itself.

@@ -13,6 +13,7 @@ use crate::gate::history::{
     Change, Changes, Column, LAST_SEQ, Link, MemoryHistory, Projection, Query, Row, Table,
 };
 use crate::gate::store::{Batch, MemoryChain, Pace};
+use crate::host::Millis;
 
 /// Checks are served between the slices, each of which takes a few milliseconds.
 const EVENTS_IN_A_SLICE: u64 = 256;
@@ -43,9 +44,9 @@ impl LocalHistory {
     }
 
     /// Removes the rows of events that a gate in memory drops.
-    pub fn forget(&self, seqs: &[u64]) {
+    pub fn forget(&self, seqs: &[u64], now: Millis) {
         let mut changes = Changes::default();
-        changes.forget(seqs);
+        changes.forget(seqs, now);
         self.tables.borrow_mut().write(&changes);
     }
 
@@ -173,7 +174,9 @@ impl Journal {
 
     /// Adds to the batch what its new and its dropped events do to history.
     pub(super) async fn with_history(&self, mut batch: Batch) -> Result<Batch> {
-        batch.history.forget(&batch.dropped);
+        if !batch.dropped.is_empty() {
+ batch.history.forget(&batch.dropped, self.now()?);
+}
         for row in &mut batch.events {
             if row.seq == 1 {
                 batch.history.push(Change::add(Link::Built.row(LAST_SEQ)));
@@ -208,9 +211,19 @@ impl Journal {
         Ok(mark.as_ref().map_or(0, Row::seq))
     }
 
+    /// Brings the ledger up to the last event, and then history if that is not whole. Each reads
+    /// every event at most, so each counts as half of the progress.
+    pub(super) async fn catch_up_with_history(self: &Rc<Self>, durable: &Durable, pace: Pace, progress: Progress<'_>) -> Result<()> {
+        if self.built_through().await? == LAST_SEQ {
+            return self.catch_up_in_steps(durable, pace, progress).await;
+        }
+        self.catch_up_in_steps(durable, pace, &|done, total| progress(done / 2, total)).await?;
+        self.restore_history(durable, pace, &|done, total| progress(done.midpoint(total), total)).await
+    }
+
     /// Builds a store's history from its events, unless it is whole. Each step is one commit, so
     /// gates that start together share the work, and one that is killed loses one step.
-    pub(super) async fn restore_history(&self, durable: &Durable, pace: Pace, progress: Progress<'_>) -> Result<()> {
+    async fn restore_history(&self, durable: &Durable, pace: Pace, progress: Progress<'_>) -> Result<()> {
         let is_new = self.ledger()?.chain.tip.seq == 0;
         while !is_new && self.built_through().await? != LAST_SEQ {
             self.wait_for_lock(durable, pace).await?;
@@ -220,9 +233,7 @@ impl Journal {
             };
             let total = batch.last_seq;
             durable.store.commit(batch).await?;
-            if done < total {
-                progress(done, total);
-            }
+            progress(done.min(total), total);
             if pace == Pace::Yielding {
                 self.host.next_turn().await;
             }

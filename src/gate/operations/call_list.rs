@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::listing::{Listing, Paging};
 use super::scan::Scan;
-use super::session_reads::Parties;
+use super::session_reads::ShownParties;
 use super::{Gate, OperationResult};
 use crate::calendar::{HOUR, LATEST, Timestamp, iso};
 use crate::error::Result;
@@ -107,7 +107,7 @@ fn call_summary(entry: &Entry) -> Result<CallSummary> {
 struct SessionFacts {
     id: String,
     is_visible: bool,
-    parties: Parties,
+    parties: ShownParties,
 }
 
 impl SessionFacts {
@@ -115,7 +115,7 @@ impl SessionFacts {
         let mut facts = Self {
             id: id.into(),
             is_visible: caller.may_read_all(),
-            parties: Parties::default(),
+            parties: ShownParties::default(),
         };
         if let Some(opening) = listing.events(&[seq_of(id)]).await?.pop() {
             opening.require("id", id)?;
@@ -124,7 +124,7 @@ impl SessionFacts {
             };
             let session = opening.with_header(|header| Ok(Session::opened(header, &opened)))?;
             facts.is_visible = session.is_open_to(caller);
-            facts.parties = Parties::of(&opening);
+            facts.parties = ShownParties::of(&opening);
         }
         Ok(facts)
     }
@@ -193,7 +193,7 @@ impl Gate {
         query: CallQuery,
         paging: Paging,
     ) -> OperationResult<HistoryPage<Json>> {
-        let parties = Parties {
+        let parties = ShownParties {
             subject: query.subject.clone(),
             on_behalf_of: query.on_behalf_of.clone(),
         };

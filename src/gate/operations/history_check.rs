@@ -59,7 +59,7 @@ impl Gate {
             if self.extent().await?.pruned_through == extent.pruned_through {
                 return Ok(Some(AuditVerifyResult::Broken {
                     ok: false,
-                    count: self.chain_as_stored().await?.count(),
+                    count: self.chains_as_stored().await?.current.count(),
                     failed_seq: failed_seq(&error),
                     reason: error.to_string(),
                 }));

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::approvals::readable_approval;
 use super::listing::PartialEntry;
 use super::reads::{count_live, mentions, requested};
-use super::session_reads::Parties;
+use super::session_reads::ShownParties;
 use super::{Gate, OperationError, OperationResult};
 use crate::calendar::iso;
 use crate::error::{Result, excerpt};
@@ -105,7 +105,7 @@ fn entry(
     payments: &PaymentRulebook,
     row: &ApprovalRow,
     progress: ApprovalProgress,
-    parties: Parties,
+    parties: ShownParties,
     input: Value,
 ) -> InboxEntry {
     let payment = if row.subject == ApprovalSubject::Payment {
@@ -136,7 +136,7 @@ pub fn draft_entry(
     text: Option<Rc<str>>,
 ) -> Result<PartialEntry> {
     let events = vec![row.seq];
-    let parties = Parties::of_approval(tx, &row)?;
+    let parties = ShownParties::of_approval(tx, &row)?;
     let progress = progress(gate, tx, &row)?;
     let payments = gate.payment_policy_in_force(tx)?;
     let finish = move |_: &Gate, events: &[StoredEvent]| {
@@ -190,7 +190,7 @@ pub fn draft_review(
     for seq in [origin, denial, row.withdrawal_seq].into_iter().flatten() {
         events.extend(tx.event_if_kept(seq)?.map(|_| seq));
     }
-    let parties = Parties::of_approval(tx, &row)?;
+    let parties = ShownParties::of_approval(tx, &row)?;
 
     let payments = gate.payment_policy_in_force(tx)?;
     let finish = move |_: &Gate, events: &[StoredEvent]| {

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::approvals::readable_approval;
 use super::listing::{Listing, Paging, PartialEntry, page_of_rows};
-use super::session_reads::Parties;
+use super::session_reads::ShownParties;
 use super::scan::Scan;
 use super::{Gate, OperationResult, require_reader};
 use crate::calendar::{HOUR, iso};
@@ -70,7 +70,7 @@ pub fn draft_approval(
     let expiry_cause = row.expiry_cause(tx.now);
     let tally = gate.tally(tx, &row, None)?;
     let cannot_decide = gate.vote_refusal(tx, &row)?.map(|refusal| refusal.reason);
-    let parties = Parties::of_approval(tx, &row)?;
+    let parties = ShownParties::of_approval(tx, &row)?;
     let events = [row.seq]
         .into_iter()
         .chain(row.votes.iter().map(|vote| vote.seq))

@@ -28,14 +28,14 @@ const EVENTS_BEFORE_A_CALL: usize = 3;
 /// Bounds the search for a session's agents, since a denied call may name any.
 const MOST_LINKS_OF_A_SESSION: usize = 2_000;
 
-/// Whom a session's work is about, and for whom it is done.
+/// Whom a session's work is about and for whom it is done, as readers see them or ask for them.
 #[derive(Clone, Default)]
-pub(super) struct Parties {
+pub(super) struct ShownParties {
     pub subject: Option<String>,
     pub on_behalf_of: Option<String>,
 }
 
-impl Parties {
+impl ShownParties {
     pub fn of(opening: &StoredEvent) -> Self {
         let text = |name| opening.visible(name).as_str().map(String::from);
         Self {
@@ -120,7 +120,7 @@ fn shown_in(session_id: &str, event: &StoredEvent) -> Result<Json> {
 
 impl Gate {
     /// Returns each column of `Table::Sessions` that these filters ask about, with its value.
-    pub(super) async fn lookups(self: &Rc<Self>, caller: &Rc<Caller>, wanted: &Parties) -> OperationResult<Vec<(Column, String)>> {
+    pub(super) async fn lookups(self: &Rc<Self>, caller: &Rc<Caller>, wanted: &ShownParties) -> OperationResult<Vec<(Column, String)>> {
         if wanted.subject.is_none() && wanted.on_behalf_of.is_none() {
             return Ok(Vec::new());
         }
@@ -239,7 +239,7 @@ impl Gate {
         query: SessionQuery,
         paging: Paging,
     ) -> OperationResult<HistoryPage<Json>> {
-        let parties = Parties {
+        let parties = ShownParties {
             subject: query.subject,
             on_behalf_of: query.on_behalf_of,
         };
@@ -280,7 +280,7 @@ impl Gate {
                     summary.denied = live.denied;
                 }
             }
-            let is_wanted = session.is_open_to(caller) && parties.admits(&Parties::of(&entry.first));
+            let is_wanted = session.is_open_to(caller) && parties.admits(&ShownParties::of(&entry.first));
             listing.add(is_wanted.then(|| to_json(&summary)))?;
         }
         Ok(listing.page())

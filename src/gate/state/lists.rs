@@ -22,7 +22,6 @@ pub enum List<'a> {
     SessionsWithDecision(CheckDecision),
     /// The open sessions, by a digest of the user who opened them and their `externalRef`.
     OpenSessionsWithRef(&'a str),
-    EventsOfSession(u64),
     /// The calls that this rule denied, held or observed.
     CallsOfRule(&'a str),
     Approvals,
@@ -61,7 +60,6 @@ impl List<'_> {
             Self::SessionsWithAgent(name) => (3, hashed(name)),
             Self::SessionsWithSkill(skill) => (4, hashed(skill)),
             Self::SessionsWithDecision(decision) => (5, packed(name_of(&decision))),
-            Self::EventsOfSession(seq) => (6, seq.into()),
             Self::Approvals => (12, 0),
             Self::ApprovalsOfUser(id) => (13, hashed(id)),
             Self::ApprovalsOfAgent(name) => (14, hashed(name)),
