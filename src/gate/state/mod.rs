@@ -10,7 +10,6 @@ mod chains;
 pub mod configured;
 pub mod erasures;
 pub mod executions;
-pub mod history;
 pub mod lists;
 pub mod migration;
 pub mod notifications;
@@ -26,8 +25,6 @@ pub mod totals;
 
 use std::cell::{Cell, RefCell};
 
-use self::history::History;
-use self::lists::List;
 use self::registry::Registry;
 use self::registry_changes::RegistryChange;
 use super::events::{Event, Genesis, Header};
@@ -41,7 +38,6 @@ pub struct State {
     /// The registry as of the last operation that ended. The one under way does not see its own
     /// changes here.
     pub registry: Registry,
-    pub history: History,
     is_registry_behind: Cell<bool>,
     has_urgent_news: Cell<bool>,
     has_no_new_erasure: Cell<bool>,
@@ -73,20 +69,6 @@ impl Forget {
 
 impl State {
     pub fn apply(&self, header: &Header, event: Event) -> Result<()> {
-        let keeps_history = self.history.lacks_from.is_none();
-        let call_seq = if keeps_history {
-            self.list_event(header, &event)?
-        } else {
-            None
-        };
-        self.change_rows(header, event)?;
-        call_seq.map_or(Ok(()), |seq| self.list_outcome(header, seq))
-    }
-
-    fn change_rows(&self, header: &Header, event: Event) -> Result<()> {
-        if let Some(request_hash) = event.request_hash() {
-            self.add_to(List::EventsOfPayment(request_hash), header.seq)?;
-        }
         self.queue_notification(header, &event)?;
         match event {
             Event::CheckAllowed(check) => self.allow_call(header, check),
