@@ -94,6 +94,10 @@ type Paged<Query, Item> = (
   query?: Query,
   options?: CallOptions,
 ) => Promise<wire.Page<Item>>;
+type PagedHistory<Query, Item> = (
+  query?: Query,
+  options?: CallOptions,
+) => Promise<wire.HistoryPage<Item>>;
 
 /** A MakerChecker server or a gate. No method uses `this`. */
 export interface Client {
@@ -238,13 +242,13 @@ export interface Client {
       reason: string,
       options?: CallOptions,
     ) => Promise<wire.GateStatus>;
-    sessions: Paged<wire.SessionQuery, wire.SessionSummary>;
+    sessions: PagedHistory<wire.SessionQuery, wire.SessionSummary>;
     sessionEvents: (
       id: string,
       query?: wire.SessionEventQuery,
       options?: CallOptions,
     ) => Promise<wire.SessionEvents>;
-    payments: Paged<wire.PaymentQuery, wire.PaymentSummary>;
+    payments: PagedHistory<wire.PaymentQuery, wire.PaymentSummary>;
     /**
      * Returns the events of one payment, oldest first: its decisions, its
      * approvals and its attempts.
@@ -280,7 +284,7 @@ export interface Client {
      */
     review: ById<wire.ApprovalReview>;
     /** Lists calls, newest first. */
-    calls: Paged<wire.CallQuery, wire.CallSummary>;
+    calls: PagedHistory<wire.CallQuery, wire.CallSummary>;
     /**
      * Returns what a check of this call would answer, and what each rule makes
      * of it. It writes nothing.

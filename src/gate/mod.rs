@@ -9,6 +9,7 @@ mod config;
 mod direct;
 mod directory;
 mod events;
+pub mod history;
 mod journal;
 mod monitor;
 mod notify;

@@ -154,9 +154,13 @@ function callsIn(events) {
       .reverse()
       .map(({ payload }) => [payload.checkId, payload]),
   );
+  const approversOf = (approvalId) =>
+    ofType(/approval.decided/)
+      .filter(({ payload }) => payload.approvalId === approvalId)
+      .map(({ actor }) => actor.name);
   return ofType(/check.allowed|^enforcement/)
     .reverse()
-    .map(({ id, occurred_at: at, payload }) => {
+    .map(({ id, occurred_at: at, actor, payload }) => {
       const {
         sessionId,
         agentName: agent,
@@ -184,6 +188,11 @@ function callsIn(events) {
         code,
         reason,
         approvalId,
+        user: actor.name,
+        subject: null,
+        onBehalfOf: null,
+        approvers: code ? [] : approversOf(approvalId),
+        policyHash: payload.policyHash,
         output,
         error,
       });
@@ -263,6 +272,7 @@ for (const [place, seed, dbOf] of [
         skill: SKILLS,
         outcome: OUTCOMES,
         sessionId,
+        user: ["runner@example.test", "admin@example.test"],
         from: times,
         to: times,
       };
@@ -378,6 +388,7 @@ test("a listed approval is what approvals.get gives, in process and over HTTP", 
   const expected = {
     items: [(await as("first").approvals.get(approvalId)).approval],
     next: null,
+    prunedBefore: null,
     total: 1,
   };
   const remote = createClient({

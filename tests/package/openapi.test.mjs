@@ -235,6 +235,9 @@ async function toolCalls({ admin, agent, approver }) {
     }),
   );
   filled(await admin("listCalls", { callRef: "first" }));
+  const nobody = { subject: "none", onBehalfOf: "none", user: "none" };
+  await admin("listCalls", nobody);
+  await admin("listSessions", { ...nobody, status: "open" });
   for (const list of [
     "getStats",
     "listQuotas",

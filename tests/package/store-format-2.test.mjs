@@ -132,7 +132,9 @@ for (const name of names) {
       assert.throws(() => open(db, { signingKey: newSigningKey() }), {
         code: "store_key_mismatch",
       });
-      assert.deepEqual(contentsOf(db), before);
+      // The tables of history are made before the key is read, and stay empty.
+      for (const [table, rows] of Object.entries(contentsOf(db)))
+        assert.deepEqual(rows, before[table] ?? [], table);
     });
 
     test("is migrated once when two gates open it at the same time", async (t) => {

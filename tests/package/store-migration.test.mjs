@@ -412,11 +412,9 @@ for (const [name, code, spoil] of [
         code,
       });
     }
-    assert.deepEqual(contentsOf(db), {
-      ...before,
-      governed_pages: [],
-      governed_snapshot: [],
-    });
+    // The later tables are made before the chain is read, and stay empty.
+    for (const [table, rows] of Object.entries(contentsOf(db)))
+      assert.deepEqual(rows, before[table] ?? [], table);
     db.prepare(INSERT_EVENT).run(...sealedRows(db, 1, openedSession)[0]);
   });
 }

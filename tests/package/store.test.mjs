@@ -254,7 +254,7 @@ describe("reopening", () => {
     );
     assert.deepEqual(await admin.approvals.list(), stored.approvals);
     assert.deepEqual(await admin.gate.quotas(), stored.quotas);
-    assert.deepEqual(await admin.gate.payments(), stored.payments);
+    assert.deepEqual(await admin.gate.payments(), { ...stored.payments, prunedBefore: null });
     await assertVerifies(gate);
   });
 });

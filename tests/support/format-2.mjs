@@ -32,6 +32,8 @@ export async function assertAnswersAsBefore(gate, name) {
   for (const line of read(`${name}.answers.jsonl`).trimEnd().split("\n")) {
     const { path, body } = JSON.parse(line);
     const answer = await (await get(gate, "admin", path)).json();
+    // That release also counted the approvals that a rollover had taken out of the list.
+    if (path === "/api/gate/approvals") body.total = body.items.length;
     assert.deepEqual({ path, body: inShapeOf(body, answer) }, { path, body });
   }
 }

@@ -40,12 +40,12 @@ pub use tx::Tx;
 
 use self::event_cache::EventCache;
 use self::group::Durable;
+use self::history::LocalHistory;
 use self::keys::Keys;
 use self::stored::corrupt;
 use super::monitor::Monitor;
 use super::rows::{Loads, Pages, Rows};
 use super::state::State;
-use super::state::history::History;
 use super::state::registry::Registry;
 use super::store::{EventRow, MemoryChain, Store};
 use crate::audit::Chain;
@@ -98,6 +98,7 @@ pub struct Journal {
     ledger: RefCell<Ledger>,
     loads: Rc<Loads>,
     event_cache: Rc<EventCache>,
+    local_history: LocalHistory,
 }
 
 fn busy() -> Error {
@@ -113,7 +114,6 @@ impl Journal {
         let loads = Rc::<Loads>::default();
         let backing = match parts.store {
             None => {
-                ledger.state.history = History::on_demand();
                 Backing::Memory {
                     events: RefCell::default(),
                     limit: parts.memory_limit,
@@ -138,6 +138,7 @@ impl Journal {
             ledger: ledger.into(),
             loads,
             event_cache: Rc::default(),
+            local_history: LocalHistory::default(),
         })
     }
 
@@ -189,18 +190,15 @@ impl Journal {
     fn trim_caches(&self) -> Result<()> {
         self.ledger()?.state.rows.pages.trim();
         self.event_cache.trim();
+        self.local_history.trim();
         Ok(())
     }
 
-    fn is_full(&self, state: &State, last_seq: u64) -> Result<bool> {
+    fn is_full(&self, state: &State) -> Result<bool> {
         let Backing::Memory { events, limit } = &self.backing else {
             return Ok(false);
         };
         let rows = state.rows.changed() as u64;
-        // The history must fit too, so it is built while there is still room for it.
-        if rows + state.history.rows_to_allow_for(last_seq) >= MOST_ROWS_IN_MEMORY {
-            state.history.require()?;
-        }
         Ok(events.borrow().bytes() >= *limit || rows >= MOST_ROWS_IN_MEMORY)
     }
 

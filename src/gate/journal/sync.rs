@@ -117,7 +117,7 @@ impl Journal {
         if !has_pages {
             durable.known.borrow_mut().head_without_pages = Some(position.head);
         }
-        self.catch_up_in_steps(durable, pace, progress).await
+        self.catch_up_with_history(durable, pace, progress).await
     }
 
     /// Replays under the lock, and commits a checkpoint after each step. A process that is killed
@@ -328,7 +328,8 @@ impl Journal {
             (known.position.take(), known.head.take())
         };
         let has_events = !events.is_empty();
-        let mut batch = match self.with_erasures(events).await {
+        let batch = async { self.with_history(self.with_erasures(events).await?).await };
+        let mut batch = match batch.await {
             Ok(batch) => batch,
             Err(error) => return durable.store.unlock().await.and(Err(error)),
         };

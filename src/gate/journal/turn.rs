@@ -136,6 +136,7 @@ impl Journal {
         if ledger.state.count_to_forget() > 0 {
             drop(ledger);
             let batch = at_once(Box::pin(self.with_erasures(Vec::new())))?;
+            self.local_history.forget(&batch.dropped, self.now()?);
             batch
                 .overwrites
                 .into_iter()

@@ -11,6 +11,7 @@ use crate::calendar::iso;
 use crate::crypto::SecretKey;
 use crate::error::{Error, ErrorCode, Result};
 use crate::gate::events::{Event, Header};
+use crate::gate::history::Projection;
 use crate::gate::monitor::Decided;
 use crate::gate::state::{Forget, State};
 use crate::gate::store::EventRow;
@@ -61,7 +62,7 @@ impl Tx<'_> {
     /// Fails if a gate in memory is full. Call it for work that begins something new. Outcomes and
     /// revocations are recorded even when the gate is full.
     pub fn require_room(&self) -> Result<()> {
-        if self.journal.is_full(self.state, self.chain().tip.seq)? {
+        if self.journal.is_full(self.state)? {
             let message =
                 "the gate's chain has reached memoryLimit; export it, and give the gate a store";
             return Err(Error::new(ErrorCode::GateFull, message));
@@ -126,14 +127,13 @@ impl Tx<'_> {
             );
         }
         // A record can still arrive after its session is erased.
-        let session_id = parts.event.session_id().filter(|_| !row.private.is_empty());
+        let session_id = parts.event.session_id().filter(|session_id| !row.private.is_empty() && *session_id != id);
         if session_id
-            .map_or(Ok(None), |id| self.state.session(id))?
+            .map_or(Ok(None), |id| self.find_session(id))?
             .is_some_and(|session| session.is_erased)
         {
             self.state.forget(Forget::PrivateData(seq));
         }
-        self.added.push(row);
         let actor_id = self.caller.id.as_str();
         let actor_name = self.caller.name();
         let header = Header {
@@ -144,6 +144,10 @@ impl Tx<'_> {
             actor_id,
             actor_name,
         };
+        if journal.has_store() {
+            row.history = Projection::of(&header, &parts.event);
+        }
+        self.added.push(row);
         self.decided = journal
             .monitor
             .decision_in(&header, &parts.event)

@@ -75,12 +75,11 @@ pub fn new_request(
 /// checks can wait for it.
 pub(super) fn readable_approval(tx: &Tx, id: &str) -> OperationResult<Rc<ApprovalRow>> {
     let not_found = || OperationError::ApprovalNotFound { id: id.into() };
-    let approval = tx.state.approval(id)?.ok_or_else(not_found)?;
+    let approval = tx.find_approval(id)?.ok_or_else(not_found)?;
     let may_read = tx.caller.is_approver()
         || approval.is_open_to(tx.caller)
         || tx
-            .state
-            .session(&approval.run_id)?
+            .find_session(&approval.run_id)?
             .is_some_and(|session| session.is_open_to(tx.caller));
     if may_read {
         Ok(approval)

@@ -138,7 +138,7 @@ impl Gate {
         if tx.state.take_urgent_news() {
             self.deliveries.look_soon();
         }
-        if tx.state.history.take_miss() {
+        if tx.take_history_miss() {
             Err(Halt::NeedsHistory)
         } else {
             Ok(())

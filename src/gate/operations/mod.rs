@@ -2,6 +2,7 @@
 //! [`OperationError`]. It knows nothing of HTTP.
 
 pub mod approvals;
+pub mod call_list;
 mod callers;
 pub mod checks;
 mod deliveries;
@@ -12,6 +13,7 @@ mod evidence;
 mod expiry;
 pub mod explain;
 mod export;
+mod history_check;
 pub mod inbox;
 pub mod judgement;
 pub mod limits;
@@ -26,6 +28,8 @@ pub mod registry_views;
 mod retention;
 mod rollover;
 pub mod rule_use;
+mod scan;
+pub mod session_reads;
 pub mod sessions;
 mod start;
 pub mod votes;

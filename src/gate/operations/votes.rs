@@ -180,8 +180,7 @@ impl Gate {
         // as a value.
         let voted = self.write(caller, move |gate, tx| {
             let approval = tx
-                .state
-                .approval(&id)?
+                .find_approval(&id)?
                 .ok_or_else(|| OperationError::ApprovalNotFound { id: id.clone() })?;
             let refused = gate.vote_refusal(tx, &approval)?;
             match &refused {

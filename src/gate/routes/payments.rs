@@ -1,13 +1,9 @@
 //! Reading and settling payments, their policy, and the use of budgets.
 
-use serde::Deserialize;
-use serde::de::value::{Error, StringDeserializer};
-
 use super::request::{ApiRequest, ResponseFuture, member, reply};
 use crate::error::Result;
-use crate::json::{Json, Nulls, to_json};
+use crate::json::{Nulls, to_json};
 use crate::makerchecker::routes::queries::PaymentQuery;
-use crate::makerchecker::wire::{Page, PaymentOutcome};
 
 pub fn list(request: &ApiRequest) -> Result<ResponseFuture> {
     let (gate, caller, _) = request.parts();
@@ -18,22 +14,10 @@ pub fn list(request: &ApiRequest) -> Result<ResponseFuture> {
         detailed,
         ..
     } = request.query()?;
-    let outcome = outcome
-        .map(|name| PaymentOutcome::deserialize(StringDeserializer::<Error>::new(name)))
-        .transpose();
     let is_detailed = detailed.as_deref() == Some("true");
     reply(200, async move {
-        Ok(to_json(&match outcome {
-            Ok(outcome) => {
-                gate.payment_list(&caller, agent, outcome, is_detailed, paging)
-                    .await?
-            }
-            // No payment has an outcome that does not exist.
-            Err(_) => Page::<Json> {
-                items: Vec::new(),
-                next: None,
-            },
-        }))
+        let page = gate.payment_list(&caller, agent, outcome, is_detailed, paging);
+        Ok(to_json(&page.await?))
     })
 }
 

@@ -10,7 +10,7 @@ use crate::gate::operations::checks::{CheckRequest, is_claim};
 use crate::gate::operations::erase::EraseTarget;
 use crate::gate::operations::explain::ExplainRequest;
 use crate::gate::operations::sessions::Parties;
-use crate::gate::operations::sessions::has_record;
+use crate::gate::operations::session_reads::has_record;
 use crate::govern::{CheckAnswer, Unstorable};
 use crate::http::Response;
 use crate::json::{CanonicalJson, Hazard, Invalid, Json, Nulls, ObjectWriter, Value, to_json};

@@ -6,8 +6,7 @@ use super::request::{ApiRequest, ResponseFuture, member, reply};
 use crate::error::Result;
 use crate::gate::operations::inbox::draft_entry;
 use crate::gate::operations::reads::{self, draft_approval};
-use crate::gate::operations::sessions::SessionFilter;
-use crate::gate::operations::{require_reader, rule_use};
+use crate::gate::operations::{call_list, require_reader, rule_use};
 use crate::json::{Json, to_json};
 use crate::limits::PAGE_ENTRIES;
 use crate::makerchecker::routes::queries;
@@ -39,19 +38,9 @@ pub fn verify(request: &ApiRequest) -> Result<ResponseFuture> {
 pub fn sessions(request: &ApiRequest) -> Result<ResponseFuture> {
     let (gate, caller, _) = request.parts();
     let paging = request.paging()?;
-    let queries::SessionQuery {
-        agent,
-        skill,
-        outcome,
-        ..
-    } = request.query()?;
-    let filter = SessionFilter {
-        agent,
-        skill,
-        outcome,
-    };
+    let query = request.query()?;
     reply(200, async move {
-        Ok(to_json(&gate.sessions(&caller, filter, paging).await?))
+        Ok(to_json(&gate.sessions(&caller, query, paging).await?))
     })
 }
 
@@ -95,10 +84,7 @@ pub fn inbox(request: &ApiRequest) -> Result<ResponseFuture> {
                 &gate.approvals(&caller, query, paging, draft_entry).await?,
             )),
         };
-        gate.read(&caller, move |gate, tx| {
-            gate.inbox(tx, &watch, page.clone())
-        })
-        .await
+        Ok(to_json(&gate.inbox(&caller, &watch, page).await?))
     })
 }
 
@@ -113,7 +99,7 @@ pub fn calls(request: &ApiRequest) -> Result<ResponseFuture> {
 
 pub fn stats(request: &ApiRequest) -> Result<ResponseFuture> {
     require_reader(request.caller)?;
-    request.show(|tx, _| Ok(member("hours", &tx.state.last_day(tx.now)?)))
+    request.show(|tx, _| Ok(member("hours", &call_list::last_day(tx)?)))
 }
 
 pub fn quotas(request: &ApiRequest) -> Result<ResponseFuture> {

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use tsify::Tsify;
 
 use crate::calendar::Timestamp;
-use crate::makerchecker::wire::{ApprovalStatus, CallOutcome, CheckDecision};
+use crate::makerchecker::wire::{ApprovalStatus, CallOutcome, CheckDecision, SessionStatus};
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "String")]
@@ -50,6 +50,17 @@ paged_queries! {
         pub skill: Option<String>,
         #[tsify(optional)]
         pub outcome: Option<CheckDecision>,
+        #[tsify(optional)]
+        pub status: Option<SessionStatus>,
+        /// Lists only the sessions with exactly this subject.
+        #[tsify(optional)]
+        pub subject: Option<String>,
+        /// Lists only the sessions on behalf of exactly this person.
+        #[tsify(optional)]
+        pub on_behalf_of: Option<String>,
+        /// Lists only the sessions that the user with this email opened.
+        #[tsify(optional)]
+        pub user: Option<String>,
     }
 
     pub struct SessionEventQuery {
@@ -79,6 +90,15 @@ paged_queries! {
         pub rule_id: Option<String>,
         #[tsify(optional)]
         pub session_id: Option<String>,
+        /// Lists only the calls of sessions with exactly this subject.
+        #[tsify(optional)]
+        pub subject: Option<String>,
+        /// Lists only the calls of sessions on behalf of exactly this person.
+        #[tsify(optional)]
+        pub on_behalf_of: Option<String>,
+        /// Lists only the calls that the user with this email made.
+        #[tsify(optional)]
+        pub user: Option<String>,
         /// Lists only the allowed calls that were checked under this name. A hook names its calls
         /// `HOST_SESSION/TOOL_USE_ID`.
         #[tsify(optional)]

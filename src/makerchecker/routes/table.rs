@@ -42,14 +42,14 @@ macro_rules! route_table {
                     { 200: ProxySessionDetail | { recorded: boolean } };
                 /// List sessions
                 GateSessions = Get "/api/gate/sessions", Loose(SessionQuery), Repeat, Api(reads::sessions),
-                    { operationId: "listSessions", 200: Page<SessionSummary> };
+                    { operationId: "listSessions", 200: HistoryPage<SessionSummary> };
                 /// Read a session's events in pages
                 GateSessionEvents = Get "/api/gate/sessions/:/events", Loose(SessionEventQuery), Repeat,
                     Api(reads::session_events),
                     { operationId: "listSessionEvents", 200: SessionEvents };
                 /// List calls, newest first
                 GateCalls = Get "/api/gate/calls", Strict(CallQuery), Repeat, Api(reads::calls),
-                    { operationId: "listCalls", 200: Page<CallSummary> };
+                    { operationId: "listCalls", 200: HistoryPage<CallSummary> };
                 /// Tell what a check would answer, and write nothing
                 GateExplain = Post "/api/gate/explain", Strict(ExplainInput), Repeat, Api(proxy::explain),
                     { operationId: "explain", 200: Explanation };
@@ -94,7 +94,7 @@ macro_rules! route_table {
                     };
                 /// List payments
                 GatePayments = Get "/api/gate/payments", Loose(PaymentQuery), Repeat, Api(payments::list),
-                    { operationId: "listPayments", 200: Page<PaymentSummary> };
+                    { operationId: "listPayments", 200: HistoryPage<PaymentSummary> };
                 /// Read a payment with its decisions, its approvals and its attempts
                 GatePaymentEvents = Get "/api/gate/payments/:/events", Strict(PageQuery), Repeat, Api(payments::events),
                     { operationId: "listPaymentEvents", pathId: "requestHash", 200: PaymentEvents };

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use tsify::Tsify;
 
-use super::{ApprovalDecisionRecord, ProxySession};
+use super::{ApprovalDecisionRecord, HistoryPage, ProxySession};
 use crate::json::Json;
 use crate::policy::limits::QuotaWindow;
 
@@ -54,6 +54,14 @@ pub struct Approval {
     #[tsify(optional, type = "Record<string, string | null>")]
     pub links: Option<Json>,
     pub requested_by: String,
+    /// The subject of the call's session. It is left out if there is none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[tsify(optional)]
+    pub subject: Option<String>,
+    /// The person for whom the agent asks. It is left out if the session names none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[tsify(optional)]
+    pub on_behalf_of: Option<String>,
     pub requested_at: String,
     pub expires_at: String,
     /// Why the approval has expired. It is left out with any other status.
@@ -117,6 +125,8 @@ pub struct Page<T> {
 #[derive(Serialize, Tsify)]
 pub struct SessionSummary {
     pub session: ProxySession,
+    /// The email of the user who opened it.
+    pub user: String,
     pub agents: Vec<String>,
     pub allowed: u64,
     pub denied: u64,
@@ -125,8 +135,8 @@ pub struct SessionSummary {
 #[derive(Serialize, Tsify)]
 pub struct SessionEvents {
     pub session: ProxySession,
-    #[tsify(type = "Page<AuditEvent>")]
-    pub events: Page<Json>,
+    #[tsify(type = "HistoryPage<AuditEvent>")]
+    pub events: HistoryPage<Json>,
     /// Pass this as `cursor` to get the previous page. It is left out on the first page.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub previous: Option<String>,
@@ -175,8 +185,8 @@ pub struct PaymentSummary {
 pub struct PaymentEvents {
     #[tsify(type = "PaymentSummary")]
     pub payment: Json,
-    #[tsify(type = "Page<AuditEvent>")]
-    pub events: Page<Json>,
+    #[tsify(type = "HistoryPage<AuditEvent>")]
+    pub events: HistoryPage<Json>,
 }
 
 /// Checks and payment decisions in the hour that begins at `start`.

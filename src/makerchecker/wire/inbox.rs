@@ -21,7 +21,7 @@ pub struct Inbox {
     /// The progress of each request in `watch` that the caller may see.
     pub watched: Vec<ApprovalProgress>,
     /// A page of requests, or null if `limit` is 0.
-    #[tsify(type = "(Page<InboxEntry> & { total: number }) | null")]
+    #[tsify(type = "(HistoryPage<InboxEntry> & { total: number }) | null")]
     pub page: Option<Json>,
 }
 
@@ -69,6 +69,10 @@ pub struct InboxEntry {
     pub agent: String,
     /// The skill, or the payment's task id.
     pub skill: String,
+    /// The subject of the call's session, or null if there is none.
+    pub subject: Option<String>,
+    /// The person for whom the agent asks, or null if the session names none.
+    pub on_behalf_of: Option<String>,
     pub requested_at: String,
     pub expires_at: String,
     /// Some of the short arguments.

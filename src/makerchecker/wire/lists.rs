@@ -5,12 +5,28 @@ use tsify::Tsify;
 
 use crate::json::Json;
 
+/// A page of a list that a prune shortens.
+#[derive(Serialize, Tsify)]
+pub struct HistoryPage<T> {
+    pub items: Vec<T>,
+    /// Pass this as `cursor` to get the next page. It is null on the last page.
+    pub next: Option<String>,
+    /// What ended before this time has been pruned, and is not listed. It is null if nothing ever
+    /// was.
+    #[serde(rename = "prunedBefore")]
+    pub pruned_before: Option<String>,
+}
+
 #[derive(Serialize, Tsify)]
 pub struct ApprovalPage {
     #[tsify(type = "Approval[]")]
     pub items: Vec<Json>,
     /// Pass this as `cursor` to get the next page. It is null on the last page.
     pub next: Option<String>,
+    /// What ended before this time has been pruned, and is not listed. It is null if nothing ever
+    /// was.
+    #[serde(rename = "prunedBefore")]
+    pub pruned_before: Option<String>,
     /// How many approvals match every filter but `text`.
     pub total: u64,
 }
@@ -47,6 +63,12 @@ pub struct CallSummary {
     pub id: String,
     pub at: String,
     pub session_id: String,
+    /// The email of the user who made the check.
+    pub user: String,
+    /// The session's subject. It is null if it has none, and "erased" once it is erased.
+    pub subject: Option<String>,
+    /// The person for whom the agent acts in the session. It is null or "erased" as `subject` is.
+    pub on_behalf_of: Option<String>,
     pub agent: String,
     pub skill: String,
     /// The call's arguments, or null if the gate has kept none.
@@ -61,6 +83,10 @@ pub struct CallSummary {
     pub rule_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval_id: Option<String>,
+    /// The emails of those who approved the call. It is empty unless the call used an approval.
+    pub approvers: Vec<String>,
+    /// The hash of the policy under which the call was decided, or null if its event names none.
+    pub policy_hash: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[tsify(type = "unknown")]
     pub output: Option<Json>,
