@@ -1,49 +1,29 @@
-//! Opening, closing and reading sessions.
+//! Opening and closing sessions.
 
 mod gateway;
 mod parties;
-mod scan;
 mod secret;
 
-use std::cell::RefCell;
 use std::rc::Rc;
 
 pub(in crate::gate) use self::parties::Parties;
 pub(super) use self::parties::newest_tag_of;
 pub(super) use self::secret::SessionSecret;
-use super::listing::{Describe, Listing, Paging, PartialEntry};
 use super::registry::require_filled;
 use super::{Gate, OperationError, OperationResult};
 use crate::calendar::iso;
 use crate::error::Result;
-use crate::gate::events::{DenialCode, Event, SessionClosed, SessionOpened};
+use crate::gate::events::{Event, SessionClosed, SessionOpened};
 use crate::gate::journal::{Lookup, StoredEvent, Tx};
-use crate::gate::rows::{Direction, Place};
-use crate::gate::state::lists::List;
-use crate::gate::state::registry::Registry;
-use crate::gate::state::sessions::{Opener, Session, place_of};
+use crate::gate::state::sessions::{Opener, Session};
 use crate::gate::users::{Caller, user_id};
 use crate::json::{CanonicalJson, Invalid, Json, ObjectWriter, to_json};
 use crate::limits::{CONTEXT_BYTES, TEXT_BYTES, USER_EMAIL_BYTES, USERS_SHARING_A_SESSION};
-use crate::makerchecker::wire::{
-    CheckDecision, OpenProxySessionInput, OpenedSession, Page, ProxyAction, ProxySession,
-    ProxySessionDetail, SessionEvents, SessionStatus, SessionSummary,
-};
-
-/// The page for a given call begins this many events before it. That many always fit on a page,
-/// whatever their size.
-const EVENTS_BEFORE_A_CALL: usize = 3;
-
-pub struct SessionFilter {
-    pub agent: Option<String>,
-    pub skill: Option<String>,
-    pub outcome: Option<CheckDecision>,
-}
+use crate::makerchecker::wire::{OpenProxySessionInput, OpenedSession, ProxySession, SessionStatus};
 
 pub(super) fn visible_session(tx: &Tx, id: &str) -> OperationResult<Rc<Session>> {
     let session = tx
-        .state
-        .session(id)?
+        .find_session(id)?
         .filter(|session| session.is_open_to(tx.caller));
     Ok(session.ok_or(OperationError::SessionNotFound { id: None })?)
 }
@@ -72,20 +52,6 @@ pub(super) fn session_still_open(tx: &Tx, id: &str) -> OperationResult<Rc<Sessio
     } else {
         Ok(session)
     }
-}
-
-/// Returns whether the check has a record, for a client whose record got no answer. It reads one
-/// call's row, however long the session is.
-pub(in crate::gate) fn has_record(
-    tx: &Tx,
-    session_id: &str,
-    check_id: &str,
-) -> OperationResult<bool> {
-    let session = visible_session(tx, session_id)?;
-    Ok(tx
-        .state
-        .call(check_id)?
-        .is_some_and(|call| call.session_seq == session.seq && call.records > 0))
 }
 
 pub(super) fn with_label(session: &Session, opening: &StoredEvent) -> Result<ProxySession> {
@@ -140,57 +106,6 @@ fn session_to_reuse(
     let lookup = ref_lookup(tx, external_ref)?;
     tx.state
         .session_to_reuse(tx.caller, opener, external_ref, &lookup, shared_with)
-}
-
-/// Returns `None` for an event that is not a check, or for a check by an agent that did not exist.
-fn action(registry: &Registry, stored: &StoredEvent) -> Result<Option<ProxyAction>> {
-    let (agent_name, skill_ref, denial) = match stored.read()? {
-        Event::CheckAllowed(check) => (check.agent_name, check.skill_ref, None),
-        Event::Blocked(check) | Event::SodViolation(check) | Event::LimitViolation(check) => {
-            (check.agent_name, check.skill_ref, Some(check.code))
-        }
-        _ => return Ok(None),
-    };
-    let agent = registry
-        .agents
-        .get(&agent_name)
-        .filter(|_| denial != Some(DenialCode::AgentNotFound));
-    let reached_skill = !matches!(
-        denial,
-        Some(DenialCode::AgentNotActive | DenialCode::SkillNotFound)
-    );
-    Ok(agent.map(|agent| ProxyAction {
-        id: stored.text("id"),
-        agent_id: agent.info.id.clone(),
-        agent: agent_name,
-        role_id_snapshot: agent.role_at(stored.seq).into(),
-        skill_id: registry
-            .skills
-            .get(&skill_ref)
-            .filter(|_| reached_skill)
-            .map(|skill| skill.info.id.clone()),
-        skill_ref,
-        decision: if denial.is_some() {
-            CheckDecision::Denied
-        } else {
-            CheckDecision::Allowed
-        },
-        created_at: stored.text("occurred_at"),
-    }))
-}
-
-pub(super) type OnEvent = Rc<dyn Fn(&Gate, &StoredEvent) -> Result<()>>;
-
-/// Lists the events of a session or a payment, oldest first, and passes each to `on_event` on the
-/// way.
-pub(super) fn events_of(list: List, paging: Paging, on_event: OnEvent) -> Listing {
-    let describe: Describe = Rc::new(move |_, _, seq| {
-        let on_event = on_event.clone();
-        Ok(Some(PartialEntry::of_event(seq, move |gate, event| {
-            on_event(gate, event).map(|()| to_json(&event.to_wire()))
-        })))
-    });
-    Listing::new(vec![list.id()], Direction::Up, paging, describe)
 }
 
 fn add_session(
@@ -393,158 +308,5 @@ impl Gate {
         let closed = closed.await?;
         self.approval_changes.notify();
         Ok(closed)
-    }
-
-    /// Returns the session, the seq of the event that opened it, and that of the chain's last
-    /// event.
-    async fn find_session(
-        self: &Rc<Self>,
-        caller: &Rc<Caller>,
-        id: String,
-    ) -> OperationResult<(ProxySession, u64, u64)> {
-        let found = self.read(caller, move |_, tx| {
-            Ok((visible_session(tx, &id)?, tx.chain().tip.seq))
-        });
-        let (session, last_seq) = found.await?;
-        Ok((
-            with_label(&session, &self.journal.event(session.seq).await?)?,
-            session.seq,
-            last_seq,
-        ))
-    }
-
-    /// Returns the session with all its events, or fails if they go on past `max_bytes`.
-    pub(in crate::gate) async fn session_detail(
-        self: &Rc<Self>,
-        caller: &Rc<Caller>,
-        id: String,
-        max_bytes: usize,
-    ) -> OperationResult<ProxySessionDetail> {
-        let (session, seq, last_seq) = self.find_session(caller, id).await?;
-        let actions = Rc::new(RefCell::new(Vec::new()));
-        let found = actions.clone();
-        let note_action = move |gate: &Self, event: &StoredEvent| {
-            found
-                .borrow_mut()
-                .extend(action(&*gate.journal.registry()?, event)?);
-            Ok(())
-        };
-        let events = events_of(
-            List::EventsOfSession(seq),
-            Paging::default(),
-            Rc::new(note_action),
-        )
-        .within(&(0..=last_seq));
-        let page = self
-            .list(
-                caller,
-                Listing {
-                    limit: usize::MAX,
-                    max_bytes,
-                    ..events
-                },
-            )
-            .await?;
-        if page.next.is_some() {
-            return Err(OperationError::SessionTooLong.into());
-        }
-        Ok(ProxySessionDetail {
-            session,
-            actions: actions.take(),
-            audit_events: page.items,
-        })
-    }
-
-    /// Returns a page of the session's events. With no cursor, `call_id` selects the page that
-    /// holds that call.
-    pub(in crate::gate) async fn session_events(
-        self: &Rc<Self>,
-        caller: &Rc<Caller>,
-        id: String,
-        call_id: Option<String>,
-        paging: Paging,
-    ) -> OperationResult<SessionEvents> {
-        let (session, seq, _) = self.find_session(caller, id.clone()).await?;
-        let list = List::EventsOfSession(seq);
-        let limit = paging.limit();
-        let place = self.read(caller, move |_, tx| {
-            let mut cursor = paging.cursor;
-            let mut call_seq = None;
-            if let Some(check_id) = &call_id {
-                if tx
-                    .state
-                    .call(check_id)?
-                    .is_none_or(|call| call.session_seq != seq)
-                {
-                    let check_id = check_id.clone();
-                    let session_id = id.clone();
-                    return Err(OperationError::CheckNotFound {
-                        check_id,
-                        session_id,
-                    }
-                    .into());
-                }
-                let at = place_of(check_id).item;
-                cursor = cursor.or(tx.state.cursor_before(
-                    list,
-                    at,
-                    limit.min(EVENTS_BEFORE_A_CALL + 1),
-                )?);
-                call_seq = Some(at);
-            }
-            Ok([
-                cursor,
-                tx.state.cursor_before(list, cursor.unwrap_or(0), limit)?,
-                call_seq,
-            ])
-        });
-        let [cursor, previous, call_seq] = place.await?;
-        let events = events_of(list, Paging { cursor, ..paging }, Rc::new(|_, _| Ok(())));
-        let [previous, call_seq] = [previous, call_seq].map(|seq| seq.map(|seq| seq.to_string()));
-        Ok(SessionEvents {
-            session,
-            events: self.list(caller, events).await?,
-            previous,
-            call_seq,
-        })
-    }
-
-    /// Lists sessions, newest first.
-    pub(in crate::gate) async fn sessions(
-        self: &Rc<Self>,
-        caller: &Rc<Caller>,
-        filter: SessionFilter,
-        paging: Paging,
-    ) -> OperationResult<Page<Json>> {
-        let lists = [
-            filter.agent.as_deref().map(List::SessionsWithAgent),
-            filter.skill.as_deref().map(List::SessionsWithSkill),
-            filter.outcome.map(List::SessionsWithDecision),
-            Some(if caller.may_read_all() {
-                List::Sessions
-            } else {
-                List::SessionsOfUser(&caller.id)
-            }),
-        ];
-        let describe: Describe = Rc::new(|_, tx, seq| {
-            let row = tx.state.rows.require::<Session>(Place::at(seq))?;
-            Ok(Some(PartialEntry::of_event(seq, move |_, opening| {
-                let session = with_label(&row, opening)?;
-                let agents = row.agents.to_vec();
-                Ok(to_json(&SessionSummary {
-                    session,
-                    agents,
-                    allowed: row.allowed,
-                    denied: row.denied,
-                }))
-            })))
-        });
-        self.list(
-            caller,
-            Listing::new(List::ids(&lists), Direction::Down, paging, describe)
-                .with_carried_entries()
-                .within(&caller.visible_seqs()),
-        )
-        .await
     }
 }
