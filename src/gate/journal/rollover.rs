@@ -42,8 +42,6 @@ impl Tx<'_> {
     /// Closes the chain, and begins the next under `next_key`. The job must have
     /// `Access::Rollover`.
     pub fn roll_over(&mut self, next_key: &Rc<SecretKey>) -> Result<()> {
-        // The history could not be built from the events once they are dropped.
-        self.state.history.require()?;
         let key = self.signing_key()?;
         let next_key_fingerprint = next_key.public().fingerprint();
         self.create(Event::ChainClosed(ChainClosed {

@@ -203,7 +203,11 @@ fn end_dropping(tx: &mut Tx, through_seq: u64) -> Result<()> {
 /// Returns for each of these pruned events whether it can go.
 fn needless(tx: &Tx, events: &[StoredEvent]) -> Result<Vec<bool>> {
     let is_needless = |event: &StoredEvent| {
-        event.with_header(|header| Ok(!tx.state.needs_event(header, &event.read()?, tx.now)?))
+        event.with_header(|header| {
+            let event = event.read()?;
+            let pruned_through = tx.chain().origin.pruned_through;
+            Ok(!tx.history_needs(header, &event, pruned_through)? && !tx.state.needs_event(header, &event, tx.now)?)
+        })
     };
     events.iter().map(is_needless).collect()
 }
