@@ -66,6 +66,9 @@ impl Gate {
             }
             break held.current;
         };
+        if let Some(broken) = self.verdict_on_history(caller).await? {
+            return Ok(broken);
+        }
         Ok(AuditVerifyResult::Intact {
             ok: true,
             count: chain.count(),

@@ -6,7 +6,6 @@ use super::{Entity, Gate, OperationError, OperationResult, require_reader};
 use crate::calendar::iso;
 use crate::error::{Error, ErrorCode, Result};
 use crate::gate::journal::{Access, ChainSpan, Export, HeldChains, Reveal, archived};
-use crate::gate::state::lists::List;
 use crate::gate::store::Pace;
 use crate::gate::users::Caller;
 use crate::makerchecker::wire::{ChainList, ChainSummary};
@@ -119,15 +118,9 @@ impl Gate {
         let id = id.to_owned();
         self.operate(&Caller::system(), Access::Read, pace, move |_, tx| {
             let session = tx
-                .state
-                .session(&id)?
+                .find_session(&id)?
                 .ok_or(OperationError::SessionNotFound { id: None })?;
-            let all = tx.state.all_in(List::EventsOfSession(session.seq))?;
-            Ok(all
-                .into_iter()
-                .filter(|seq| *seq > after)
-                .take(limit)
-                .collect())
+            Ok(tx.session_event_seqs(session.seq, after, limit)?)
         })
         .await
     }
