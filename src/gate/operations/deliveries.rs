@@ -202,7 +202,7 @@ impl Gate {
                 let entity_id = event.text("entity_id");
                 let approval = self
                     .read(&Caller::system(), move |_, tx| {
-                        Ok(tx.state.approval(&entity_id)?)
+                        Ok(tx.find_approval(&entity_id)?)
                     })
                     .await?;
                 let request = match &approval {
