@@ -16,6 +16,7 @@ const PARTS = [
   "hook",
   "growth",
   "history",
+  "retention",
   "size",
   "agentdojo",
 ];

@@ -61,8 +61,4 @@ impl Origin {
             .iter()
             .filter(move |key| seq <= key.through_seq)
     }
-
-    pub fn archived_through(&self) -> u64 {
-        self.pruned_through
-    }
 }

@@ -20,10 +20,6 @@ impl Tx<'_> {
         seq <= self.chain().origin.pruned_through
     }
 
-    pub fn is_archived(&self, seq: u64) -> bool {
-        self.is_pruned(seq)
-    }
-
     /// Returns when the oldest whole chain began, or `None` if nothing was ever pruned.
     pub fn pruned_before(&self) -> Result<Option<Millis>> {
         match self.chain().origin.pruned_through {

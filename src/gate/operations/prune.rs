@@ -206,7 +206,8 @@ fn needless(tx: &Tx, events: &[StoredEvent]) -> Result<Vec<bool>> {
         event.with_header(|header| {
             let event = event.read()?;
             let pruned_through = tx.chain().origin.pruned_through;
-            Ok(!tx.history_needs(header, &event, pruned_through)? && !tx.state.needs_event(header, &event, tx.now)?)
+            Ok(!tx.history_needs(header, &event, pruned_through)?
+                && !tx.state.needs_event(header, &event, tx.now)?)
         })
     };
     events.iter().map(is_needless).collect()

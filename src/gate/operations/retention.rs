@@ -10,6 +10,7 @@ use serde::Serialize;
 
 use super::Gate;
 use super::prune::{PruneReport, chains_to_prune};
+use super::sessions::end_session;
 use crate::calendar::{DAY, HOUR, Timestamp};
 use crate::error::Result;
 use crate::gate::events::{Event, RetentionClaimed};
@@ -18,6 +19,7 @@ use crate::host::{LocalFuture, Millis};
 
 const WEEK: Millis = 7 * DAY;
 const LEASE_MS: Millis = HOUR;
+const SESSIONS_IN_A_SLICE: usize = 8;
 
 /// Archives the bundle under this file name, and returns whether it read the bundle to the end.
 pub type NamedArchive<'a> = &'a dyn Fn(&str, Export) -> LocalFuture<'static, Result<bool>>;
@@ -57,8 +59,23 @@ fn due(tx: &Tx, keep_for: Millis) -> Result<Option<Round>> {
     let is_due = is_old
         || origin.unarchived.is_some()
         || origin.is_dropping
-        || !chains_to_prune(tx, round.cutoff)?.is_empty();
+        || !chains_to_prune(tx, round.cutoff)?.is_empty()
+        || !tx.idle_sessions(round.cutoff, 0, 1)?.is_empty();
     Ok(is_due.then_some(round))
+}
+
+/// Returns how many sessions it has closed, and the seq of the last that it looked at, if any.
+fn close_next_idle(tx: &mut Tx, cutoff: Millis, after_seq: u64) -> Result<(usize, Option<u64>)> {
+    let idle = tx.idle_sessions(cutoff, after_seq, SESSIONS_IN_A_SLICE)?;
+    let mut closed = 0;
+    for entry in &idle {
+        let session = tx.state.session(&entry.id)?;
+        if let Some(session) = session.filter(|session| session.closed_at.is_none()) {
+            end_session(tx, &session)?;
+            closed += 1;
+        }
+    }
+    Ok((closed, idle.last().map(|entry| entry.seq)))
 }
 
 impl Gate {
@@ -72,7 +89,7 @@ impl Gate {
         let Some(round) = self.lease_round(keep_for).await? else {
             return Ok(None);
         };
-        let closed_sessions = 0;
+        let closed_sessions = self.close_idle_sessions(round.cutoff).await?;
         self.archive_if_closed(archive).await?;
         if let Some(after_seq) = round.chain_to_close {
             self.close_chain(None, after_seq).await?;
@@ -99,6 +116,22 @@ impl Gate {
             Ok(round)
         })
         .await
+    }
+
+    /// Returns how many it has closed.
+    async fn close_idle_sessions(self: &Rc<Self>, cutoff: Millis) -> Result<usize> {
+        let mut closed = 0;
+        let mut after_seq = Some(0);
+        while let Some(seq) = after_seq {
+            self.require_not_closed()?;
+            let count;
+            (count, after_seq) = self
+                .maintain(Access::Write, move |tx| close_next_idle(tx, cutoff, seq))
+                .await?;
+            closed += count;
+            self.host.next_turn().await;
+        }
+        Ok(closed)
     }
 
     async fn archive_if_closed(self: &Rc<Self>, archive: NamedArchive<'_>) -> Result<()> {
