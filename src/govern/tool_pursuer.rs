@@ -123,7 +123,7 @@ impl Pursuer for ToolPursuer<'_> {
             match self.proxy.approval_status(approval_id).await {
                 Ok(Some(status)) if status == "pending" => {}
                 Ok(status) => return Ok(status.is_some()),
-                // A 410 means that a rollover dropped the request, which it does only to one that
+                // A 410 means that a prune dropped the request, which it does only to one that
                 // has ended.
                 Err(error) if error.status() == Some(410) => return Ok(true),
                 // A wait of hours should outlast a restart of the gate, so a failure that may pass is ignored.

@@ -39,6 +39,8 @@ pub(super) struct EventCache {
     bytes: Cell<usize>,
     /// Whether the cache holds an event that a prune may be dropping.
     has_unsure_entry: Cell<bool>,
+    /// Set when the store lacked an event, as it does once another gate has pruned it.
+    pub saw_missing: Cell<bool>,
 }
 
 impl EventCache {
@@ -97,7 +99,10 @@ impl Journal {
                 let event = match rows.await?.pop().filter(|row| row.seq == seq) {
                     Some(row) => Some(Rc::new(StoredEvent::verified(row, seal_keys)?)),
                     None if is_pruned => None,
-                    None => return Err(corrupt(seq, "is missing")),
+                    None => {
+                        cache.saw_missing.set(true);
+                        return Err(corrupt(seq, "is missing"));
+                    }
                 };
                 Ok(cache.keep(seq, stage, event))
             })

@@ -24,7 +24,7 @@ const FAILURE_MEMORY_MS: Millis = 5_000;
 /// Bounds how long one group holds the thread and the lock.
 const MOST_JOBS_IN_A_GROUP: usize = 512;
 /// How often a read is tried. Reads take no lock, so another gate's checkpoint can replace the
-/// pages under them.
+/// pages under them, and its prune can delete the events.
 const READ_ATTEMPTS: usize = 8;
 
 /// An operation that waits for its turn.
@@ -345,7 +345,8 @@ impl Journal {
             }
             self.trim_caches()?;
             attempts_left -= 1;
-            if !pages.saw_missing.get() || attempts_left == 0 {
+            let saw_missing = self.event_cache.saw_missing.take() || pages.saw_missing.get();
+            if !saw_missing || attempts_left == 0 {
                 return followed.map(|_| outcomes);
             }
         }

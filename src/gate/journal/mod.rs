@@ -12,6 +12,7 @@ mod history;
 mod keys;
 mod lookup;
 mod privacy;
+mod pruned;
 mod reader;
 mod restore;
 mod reveal;
@@ -94,6 +95,8 @@ pub struct Journal {
     pub is_short_lived: Cell<bool>,
     /// Whether the last rollover that this gate was asked for ended in an error.
     pub has_failed_rollover: Cell<bool>,
+    /// How far prunes had got when an event was last found missing. The ledger may not know yet.
+    pruned_in_store: Cell<u64>,
     clock: Option<Clock>,
     ledger: RefCell<Ledger>,
     loads: Rc<Loads>,
@@ -113,12 +116,10 @@ impl Journal {
         let mut ledger = Ledger::default();
         let loads = Rc::<Loads>::default();
         let backing = match parts.store {
-            None => {
-                Backing::Memory {
-                    events: RefCell::default(),
-                    limit: parts.memory_limit,
-                }
-            }
+            None => Backing::Memory {
+                events: RefCell::default(),
+                limit: parts.memory_limit,
+            },
             Some(store) => {
                 let source = store.clone();
                 let pages = Pages::new(loads.clone(), Box::new(move |hash| source.page(hash)));
@@ -129,6 +130,7 @@ impl Journal {
         Rc::new(Self {
             is_short_lived: Cell::new(false),
             has_failed_rollover: Cell::new(false),
+            pruned_in_store: Cell::new(0),
             host,
             backing,
             keys: Keys::new(parts.key),
@@ -204,21 +206,21 @@ impl Journal {
 
     /// Returns these committed events, each checked against its hash and its seal.
     pub async fn events(&self, seqs: &[u64]) -> Result<Vec<StoredEvent>> {
-        let mut rows = self.event_rows(seqs).await?.into_iter();
+        let mut rows = self.rows_if_kept(seqs).await?.into_iter();
         seqs.iter()
             .map(|seq| self.verified(*seq, rows.next()))
             .collect()
     }
 
     pub async fn event(&self, seq: u64) -> Result<StoredEvent> {
-        self.verified(seq, self.event_rows(&[seq]).await?.pop())
+        self.verified(seq, self.rows_if_kept(&[seq]).await?.pop())
     }
 
     /// Returns `None` for an event that a prune has dropped. Any other missing event is an
     /// error.
     pub async fn event_if_kept(&self, seq: u64) -> Result<Option<StoredEvent>> {
-        match self.event_rows(&[seq]).await?.pop() {
-            None if seq <= self.origin()?.pruned_through => Ok(None),
+        match self.rows_if_kept(&[seq]).await?.pop() {
+            None if self.is_pruned(seq)? => Ok(None),
             row => self.verified(seq, row).map(Some),
         }
     }
@@ -226,7 +228,7 @@ impl Journal {
     fn verified(&self, seq: u64, row: Option<EventRow>) -> Result<StoredEvent> {
         match row.filter(|row| row.seq == seq) {
             Some(row) => StoredEvent::verified(row, self.seal_keys(&*self.origin()?, seq)?),
-            None if seq <= self.origin()?.pruned_through => Err(archived()),
+            None if self.is_pruned(seq)? => Err(archived()),
             None => Err(corrupt(seq, "is missing")),
         }
     }

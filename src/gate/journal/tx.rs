@@ -51,7 +51,7 @@ impl Tx<'_> {
         self.event_if_kept(seq)?.ok_or_else(archived)
     }
 
-    /// Returns `None` for an event that a rollover has dropped.
+    /// Returns `None` for an event that a prune has dropped.
     pub fn event_if_kept(&self, seq: u64) -> Result<Option<Rc<StoredEvent>>> {
         match self.added.iter().find(|row| row.seq == seq) {
             Some(uncommitted) => Ok(Some(Rc::new(StoredEvent::of_own_row(uncommitted.clone())?))),
@@ -127,7 +127,10 @@ impl Tx<'_> {
             );
         }
         // A record can still arrive after its session is erased.
-        let session_id = parts.event.session_id().filter(|session_id| !row.private.is_empty() && *session_id != id);
+        let session_id = parts
+            .event
+            .session_id()
+            .filter(|session_id| !row.private.is_empty() && *session_id != id);
         if session_id
             .map_or(Ok(None), |id| self.find_session(id))?
             .is_some_and(|session| session.is_erased)

@@ -34,7 +34,7 @@ pub fn rule_counts(tx: &Tx) -> OperationResult<Vec<Json>> {
 }
 
 /// The state has a total's `per` value only as a hash. The readable label is in the event of the
-/// call that charged it last, until a rollover drops that event.
+/// call that charged it last, until a prune drops that event.
 fn draft_totals(tx: &Tx, rule: &Rule, drafts: &mut Vec<PartialEntry>) -> Result<()> {
     let Some(over) = &rule.over else {
         return Ok(());
@@ -47,7 +47,7 @@ fn draft_totals(tx: &Tx, rule: &Rule, drafts: &mut Vec<PartialEntry>) -> Result<
         let rule_id = rule.id.clone();
         let window = to_json(&over.window);
         let max = over.max;
-        let is_kept = !tx.is_archived(ranked.check_seq);
+        let is_kept = !tx.is_pruned(ranked.check_seq);
         let events = Vec::from_iter(is_kept.then_some(ranked.check_seq));
         let finish = move |_: &Gate, events: &[StoredEvent]| {
             let mut usage = RuleTotalUsage {

@@ -162,7 +162,8 @@ pub fn describe(
             "failed in last 60s; retries are blocked during the grace window",
         ),
         Archived => {
-            let detail = "the answer to this request is from before a rollover, and is in that chain's bundle";
+            let detail =
+                "the answer to this request was pruned, and is in its chain's archived bundle";
             let archived = problem(410, "event_archived", "Answer archived", detail);
             approval.status.iter().fold(archived, |problem, status| {
                 problem.with("approval_status", to_json(status))
