@@ -225,7 +225,7 @@ impl Gate {
                 subscription.take_answer(&answer, self.journal.now()?)?;
             }
             Some(_) => self.warn_about(lease, "is given up: ", "it is over three days old"),
-            None => self.warn_about(lease, "is given up: ", "a rollover has dropped its event"),
+            None => self.warn_about(lease, "is given up: ", "a prune has dropped its event"),
         }
         lease.done.set(number);
         Ok(())
