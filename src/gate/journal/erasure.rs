@@ -112,7 +112,7 @@ impl Journal {
                 Some(row) => Some(EventRow::clone(row)),
                 None => fetched.iter().find(|row| row.seq == seq).cloned(),
             };
-            if row.is_none() && seq <= self.origin()?.archived_through() {
+            if row.is_none() && self.is_pruned(seq)? {
                 continue;
             }
             let EventRow {

@@ -24,7 +24,7 @@ pub struct Sources<'a> {
     pub count: u64,
     pub registry: &'a Registry,
     pub approval: Option<&'a ApprovalRow>,
-    /// The event that asked for that approval, unless a rollover has dropped it.
+    /// The event that asked for that approval, unless a prune has dropped it.
     pub request: Option<&'a StoredEvent>,
 }
 
