@@ -7,12 +7,14 @@ import {
   assertVerifies,
   DAY,
   eventsOf,
+  ON_CHAIN,
   office,
   officePayments,
   officePolicy,
   officeUsers,
   paymentOf,
   refusedWith,
+  revealedEventsOf,
 } from "../support/gate.mjs";
 import { inParallel, post } from "../support/gate-requests.mjs";
 
@@ -278,7 +280,7 @@ describe("withdrawing", () => {
     const { approvalId } = await check("pay@1", INPUT);
     await as("first").approvals.decide(approvalId, "approved");
     await as("second").approvals.withdraw(approvalId, "wrong account");
-    const [{ actor, payload, entity_id }] = eventsOf(
+    const [{ actor, payload, entity_id }] = revealedEventsOf(
       gate,
       "approval.withdrawn",
     );
@@ -407,6 +409,7 @@ describe("a rejection's reason", () => {
 
   test("stays off the chain if redact hides reasons", async () => {
     const { gate, as, check } = await office({
+      keep: ON_CHAIN,
       redact: ({ reason: _reason, ...rest }) => rest,
     });
     await as("first").approvals.decide(
@@ -421,7 +424,7 @@ describe("a rejection's reason", () => {
   test("is not copied back onto the chain by the denial, if redact hid it in the vote", async () => {
     const redact = (payload, type) =>
       type === "approval.decided" ? { ...payload, reason: "hidden" } : payload;
-    const { gate, as, check } = await office({ redact });
+    const { gate, as, check } = await office({ keep: ON_CHAIN, redact });
     await as("first").approvals.decide(
       (await check("pay@1", INPUT)).approvalId,
       "rejected",

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { exits, gateWorkspace, KEYS, withKey } from "../support/command.mjs";
-import { officePolicy } from "../support/gate.mjs";
+import { ON_CHAIN, officePolicy } from "../support/gate.mjs";
 import { sharedStore } from "../support/shared-store.mjs";
 
 const PATH = "/srv/app/notes.txt";
@@ -93,7 +93,7 @@ test("a rejection stands wherever the links lead", async (t) => {
 for (const [name, options] of Object.entries({
   private: { keep: { input: "private" } },
   hashed: { keep: { input: "hash" } },
-  redacted: { redact: ({ input: _, ...rest }) => rest },
+  redacted: { keep: ON_CHAIN, redact: ({ input: _, ...rest }) => rest },
 })) {
   test(`the links of ${name} arguments are shown, stay off the chain, and are erased`, async (t) => {
     const { db, open, gate, admin, approver, sessionId, check, approvalId } =

@@ -12,6 +12,7 @@ import {
   DAY,
   eventsOf,
   HOUR,
+  ON_CHAIN,
   office,
   officePayments,
   officePolicy,
@@ -172,6 +173,7 @@ describe("what was checked is what runs", () => {
 
   test("an approver reads the real arguments while the chain is redacted", async () => {
     const { gate, as, check } = await office({
+      keep: ON_CHAIN,
       redact: (payload) => ({ ...payload, input: undefined }),
     });
     const { approvalId } = await check("pay@1", INPUT);

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { mock, test } from "node:test";
 import { createClient } from "governed-tools";
 import { govern, whyUnrecordable } from "../../pkg/internal.js";
-import { eventsOf, office } from "../support/gate.mjs";
+import { eventsOf, ON_CHAIN, office } from "../support/gate.mjs";
 import { MIB, stubServer } from "../support/stub-server.mjs";
 
 /** The tool's second argument is its extras. */
@@ -26,7 +26,7 @@ const CLIENTS = {
 
 for (const [way, clientOf] of Object.entries(CLIENTS)) {
   test(`${way}, both are recorded, and a payment is refused and kept off the chain`, async () => {
-    const world = await office();
+    const world = await office({ keep: ON_CHAIN });
     const run = mock.fn(answering([{ action: "accept" }], "done"));
     const tool = toolOf(clientOf(world), world.sessionId, run);
     await tool({}, { meta: '{"progressToken":1}' });

@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { createClient, createGate } from "governed-tools";
 import { CallText, checkCall, memberTexts } from "../../pkg/internal.js";
+import { ON_CHAIN } from "../support/gate.mjs";
 
 const LONG = '{"channel": 1234567890123456789}';
 const policy = {
@@ -40,7 +41,7 @@ const CLIENTS = {
 };
 
 async function open(clientOf, options) {
-  const gate = createGate({ policy, users, ...options });
+  const gate = createGate({ policy, users, keep: ON_CHAIN, ...options });
   const client = clientOf(gate);
   const sessionId = (await client.proxy.openSession({ label: "text" })).session
     .id;

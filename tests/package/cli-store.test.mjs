@@ -13,6 +13,7 @@ import {
   USERS,
   withKey,
 } from "../support/command.mjs";
+import { ON_CHAIN } from "../support/gate.mjs";
 
 const SOON = { timeout: 60_000 };
 
@@ -27,6 +28,7 @@ async function withLongChain(t) {
     users: USERS,
     signingKey: space.privateKey,
     store,
+    keep: ON_CHAIN,
   });
   const check = await checksBy(gate.client());
   for (let index = 0; index < 1500; index++)

@@ -4,7 +4,7 @@ import { test } from "node:test";
 import * as full from "governed-tools";
 import * as small from "governed-tools/client";
 import { governTool } from "governed-tools/mcp";
-import { eventsOf, office, officePolicy } from "../support/gate.mjs";
+import { office, officePolicy, revealedEventsOf } from "../support/gate.mjs";
 import { inTurn, unreachable } from "../support/stub-server.mjs";
 
 const ERRORS = ["ApiError", "GovernanceDeniedError", "GovernedToolsError"];
@@ -25,7 +25,7 @@ async function connect(
     onRecordError() {},
   });
   const outputs = () =>
-    eventsOf(gate, "proxy.result.recorded").map(
+    revealedEventsOf(gate, "proxy.result.recorded").map(
       ({ payload }) => payload.output,
     );
   return { client, sessionId, outputs };

@@ -225,7 +225,7 @@ describe("a release", () => {
       [payload.checkId, payload.approvalId, actor.name],
       [checkId, id, "runner@example.test"],
     );
-    assert.ok(!gate.exportBundle().includes("a-secret-claim"));
+    assert.ok(!gate.exportBundle({ reveal: "all" }).includes("a-secret-claim"));
     await record(checkId);
     await record(checkId);
     await release("a-secret-claim");

@@ -11,6 +11,7 @@ import {
   assertVerifies,
   DAY,
   eventsOf,
+  ON_CHAIN,
   office,
   officePolicy,
   refusedWith,
@@ -163,6 +164,7 @@ describe("fail closed", () => {
   test("a full gate refuses checks, and still records and exports", async () => {
     const { gate, runner, sessionId, check } = await office({
       memoryLimit: 50_000,
+      keep: ON_CHAIN,
     });
     await check("read@1", {
       filler: "x".repeat(50_000 - gate.exportBundle().length - 1_500),
@@ -426,6 +428,6 @@ describe("redact", () => {
       [skill.implementation, updated.agent.model_config],
       [implementation, { key: "hidden-3" }],
     );
-    assert.doesNotMatch(gate.exportBundle(), /hidden-/);
+    assert.doesNotMatch(gate.exportBundle({ reveal: "all" }), /hidden-/);
   });
 });

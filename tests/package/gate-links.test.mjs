@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { createGate, replayPolicy } from "governed-tools";
-import { eventsOf } from "../support/gate.mjs";
+import { ON_CHAIN, revealedEventsOf } from "../support/gate.mjs";
 
 const policyOf = ({ prefix, rules = [], keep }) => ({
   skills: { "read@1": keep ? { keep } : {} },
@@ -146,12 +146,14 @@ test("the event keeps the links, and a replay decides by them", async () => {
   assert.equal(await isAllowed("/srv/app/vendor/a", links), true);
   assert.equal(await isAllowed("/srv/app/a"), true);
   assert.deepEqual(
-    eventsOf(gate, "proxy.check.allowed").map(({ payload }) => payload.links),
+    revealedEventsOf(gate, "proxy.check.allowed").map(
+      ({ payload }) => payload.links,
+    ),
     [links, undefined],
   );
   const report = await replayPolicy(
     policyOf({ prefix: "/srv/app" }),
-    gate.exportBundle(),
+    gate.exportBundle({ reveal: "all" }),
   );
   assert.partialDeepStrictEqual(report, { calls: 2, wouldDeny: 1 });
 });
@@ -164,7 +166,10 @@ test("links stay off the chain wherever the arguments do", async () => {
     [{}, { redact: withoutInput }],
     [denyUnless("args.path == ''")],
   ]) {
-    const { gate, check } = await reader(settings, options);
+    const { gate, check } = await reader(settings, {
+      keep: ON_CHAIN,
+      ...options,
+    });
     await check("/home/a", { "/home/a": "/payroll" });
     assert.doesNotMatch(gate.exportBundle(), /payroll/);
   }

@@ -4,11 +4,11 @@ import { describe, test } from "node:test";
 import { createClient } from "governed-tools";
 import { openDatabase, storedIn } from "../support/databases.mjs";
 import {
-  eventsOf,
   HOUR,
   office,
   officePolicy,
   paymentOf,
+  revealedEventsOf,
 } from "../support/gate.mjs";
 import { everyPage, get, inParallel } from "../support/gate-requests.mjs";
 import { seeded } from "../support/seeded.mjs";
@@ -139,7 +139,7 @@ async function busyDay(seed, db) {
     }
   }
   await scene.check("read@1", {});
-  return { ...scene, random, sessions, events: eventsOf(scene.gate) };
+  return { ...scene, random, sessions, events: revealedEventsOf(scene.gate) };
 }
 
 /** Newest first, each with the `owner` of its session. */

@@ -6,6 +6,7 @@ import {
   office,
   officePayments,
   paymentOf,
+  revealedEventsOf,
 } from "../support/gate.mjs";
 import { post } from "../support/gate-requests.mjs";
 
@@ -102,9 +103,12 @@ test("a call that ran keeps its record, and a call that its caller refuses gets 
     ).status,
     200,
   );
-  assert.deepEqual(eventsOf(gate, "proxy.result.recorded")[0].payload.output, {
-    1: "b",
-  });
+  assert.deepEqual(
+    revealedEventsOf(gate, "proxy.result.recorded")[0].payload.output,
+    {
+      1: "b",
+    },
+  );
   const refused = await send(
     "check",
     call('{"amount":5000,"amount":1}', ',"refusal":"repeated_key"'),

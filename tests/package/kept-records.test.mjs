@@ -27,6 +27,7 @@ import {
   USERS,
   withKey,
 } from "../support/command.mjs";
+import { revealedEventsOf } from "../support/gate.mjs";
 import { before, failed, succeeded } from "../support/hook.mjs";
 import { serveFetch } from "../support/serve-fetch.mjs";
 
@@ -92,9 +93,9 @@ async function remote(t, changes, policy = POLICY) {
     return child;
   };
   const records = () =>
-    JSON.parse(gate.exportBundle())
-      .events.filter(({ event_type }) => event_type === "proxy.result.recorded")
-      .map(({ payload }) => payload.error ?? payload.output);
+    revealedEventsOf(gate, "proxy.result.recorded").map(
+      ({ payload }) => payload.error ?? payload.output,
+    );
   const kept = () =>
     filesIn(space.path("state")).filter((file) => file.endsWith(".json"));
   return { ...space, gate, url, front, send, start, records, kept };
@@ -298,7 +299,10 @@ test("a call is recorded across a rollover", async (t) => {
   exits(0, await run(["store", "rollover", "--out", "old.json"]));
   exits(0, await run(["store", "prune", "--before", "9999-01-01"]));
   exits(0, await send(succeeded(read("a"), "the result")));
-  exits(0, await run(["export", "--out", "new.json"], withKey(KEYS.admin)));
+  exits(
+    0,
+    await run(["export", "--reveal", "--out", "new.json"], withKey(KEYS.admin)),
+  );
   assert.match(readFile("new.json"), /the result/);
 });
 

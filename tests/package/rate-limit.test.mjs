@@ -8,6 +8,7 @@ import {
   office,
   officePayments,
   paymentOf,
+  revealedEventsOf,
 } from "../support/gate.mjs";
 import { get, inParallel, post } from "../support/gate-requests.mjs";
 
@@ -31,7 +32,7 @@ async function limited(rateLimit, options) {
 }
 
 const statusesOf = (responses) => responses.map(({ status }) => status).sort();
-const records = (gate) => eventsOf(gate, "proxy.result.recorded");
+const records = (gate) => revealedEventsOf(gate, "proxy.result.recorded");
 
 describe("past the limit", () => {
   test("a request gets 429 with the time to wait, writes nothing, and passes after that time", async () => {

@@ -10,6 +10,7 @@ import { createClient, sqliteStore, verifyBundle } from "governed-tools";
 import {
   eventsOf,
   newSigningKey,
+  ON_CHAIN,
   office,
   refusedWith,
 } from "../support/gate.mjs";
@@ -47,6 +48,7 @@ describe("context", () => {
     const seen = [];
     const options = {
       ...durable(),
+      keep: ON_CHAIN,
       redact: (payload) => seen.push(payload) && payload,
     };
     const { gate, runner } = await office(options);

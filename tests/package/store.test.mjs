@@ -254,7 +254,10 @@ describe("reopening", () => {
     );
     assert.deepEqual(await admin.approvals.list(), stored.approvals);
     assert.deepEqual(await admin.gate.quotas(), stored.quotas);
-    assert.deepEqual(await admin.gate.payments(), { ...stored.payments, prunedBefore: null });
+    assert.deepEqual(await admin.gate.payments(), {
+      ...stored.payments,
+      prunedBefore: null,
+    });
     await assertVerifies(gate);
   });
 });
@@ -397,7 +400,7 @@ describe("a store that was tampered with", () => {
     const { admin, as, check } = await office(on(db));
     const { approvalId } = await check("pay@1", { amount: 900 });
     db.exec(
-      `UPDATE governed_events SET event = replace(event, '"amount":900', '"amount":9')`,
+      `UPDATE governed_events SET private = replace(private, '"amount":900', '"amount":9')`,
     );
     await assert.rejects(as("first").approvals.get(approvalId), {
       code: "store_corrupt",

@@ -10,7 +10,12 @@ import {
 } from "@opentelemetry/sdk-trace-base";
 import { createClient, governedTool } from "governed-tools";
 import * as small from "governed-tools/client";
-import { eventsOf, office, officePolicy } from "../support/gate.mjs";
+import {
+  eventsOf,
+  office,
+  officePolicy,
+  revealedEventsOf,
+} from "../support/gate.mjs";
 
 context.setGlobalContextManager(new AsyncLocalStorageContextManager().enable());
 
@@ -71,7 +76,7 @@ for (const [name, makeClient] of Object.entries(CLIENTS)) {
       ),
     );
     assert.equal(spans().length, 20);
-    for (const { payload } of eventsOf(gate, "proxy.check.allowed")) {
+    for (const { payload } of revealedEventsOf(gate, "proxy.check.allowed")) {
       const [[outer], [inner]] = ["outer", "inner"].map((kind) =>
         spans(`${kind} ${payload.input.n}.`),
       );

@@ -260,7 +260,9 @@ describe("a vote", () => {
           "approved",
         );
       await users.revokeKey(FIRST, keyId);
-      assert.ok(!first.exportBundle().includes(sha256(apiKey)));
+      assert.ok(
+        !first.exportBundle({ reveal: "all" }).includes(sha256(apiKey)),
+      );
       await assertVerifies(first);
       first.close();
 

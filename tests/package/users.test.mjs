@@ -407,7 +407,7 @@ describe("users", () => {
     const { apiKey } = await users.create({ email: NEW });
     seen.push(await users.list());
     for (const email of [NEW, PLAIN]) await users.remove(email);
-    const shown = gate.exportBundle() + JSON.stringify(seen);
+    const shown = gate.exportBundle({ reveal: "all" }) + JSON.stringify(seen);
     for (const key of [apiKey, "key-plain"]) {
       for (const secret of [key, sha256(key).slice(0, 12)])
         assert.ok(!shown.includes(secret));

@@ -136,6 +136,24 @@ export const eventsOf = (gate, type) =>
     (event) => !type || event.event_type === type,
   );
 
+/** With this `keep`, a value is missing from the chain only if something else holds it back. */
+export const ON_CHAIN = { input: "chain", output: "chain" };
+
+/** Returns a revealing bundle's events, each with its private values in its payload. */
+export function eventsWithValues(bundle) {
+  const { events, revealed } = JSON.parse(bundle);
+  const rows = new Map(revealed.map(({ seq, row }) => [seq, JSON.parse(row)]));
+  return events.map((event) => ({
+    ...event,
+    payload: { ...event.payload, ...rows.get(event.seq)?.kept },
+  }));
+}
+
+export const revealedEventsOf = (gate, type) =>
+  eventsWithValues(gate.exportBundle({ reveal: "all" })).filter(
+    (event) => !type || event.event_type === type,
+  );
+
 export async function assertVerifies(gate) {
   const verdict = await officialVerify(
     JSON.parse(gate.exportBundle()),

@@ -274,7 +274,7 @@ export function storeSuite(name, newPlace) {
       });
 
       const two = await one.another();
-      assert.deepEqual((await two.events()).at(-1).payload.input, input);
+      assert.deepEqual((await two.admin.gate.calls()).items[0].input, input);
       assert.equal(
         (await two.runner.proxy.getSession(session.id)).session.label,
         odd.slice(1),
