@@ -3,25 +3,30 @@
 import { asEscapes } from "../common/escapes.js";
 import type { CallSummary } from "../generated/core.js";
 
-const TEXT_COLUMNS = [
-  "id",
-  "at",
-  "sessionId",
-  "agent",
-  "skill",
-  "outcome",
-  "code",
-  "reason",
-  "ruleId",
-  "approvalId",
-] as const;
-const JSON_COLUMNS = [
-  "input",
-  "output",
-  "error",
-  "standIns",
-  "inputDiffers",
-] as const;
+/** A new column goes last, so that a sheet that counts columns stays right. */
+const COLUMNS = {
+  id: "text",
+  at: "text",
+  sessionId: "text",
+  agent: "text",
+  skill: "text",
+  outcome: "text",
+  code: "text",
+  reason: "text",
+  ruleId: "text",
+  approvalId: "text",
+  input: "json",
+  output: "json",
+  error: "json",
+  standIns: "json",
+  inputDiffers: "json",
+  user: "text",
+  subject: "text",
+  onBehalfOf: "text",
+  approvers: "json",
+  policyHash: "text",
+} satisfies Partial<Record<keyof CallSummary, "text" | "json">>;
+const NAMES = Object.keys(COLUMNS) as (keyof typeof COLUMNS)[];
 
 /** Excel holds 32,767 characters in a cell, and would begin a new row with the rest. */
 const MOST_CHARACTERS = 32_000;
@@ -41,13 +46,14 @@ function cell(text: string): string {
 }
 
 /** @internal The byte order mark is what makes Excel read the file as UTF-8. */
-export const CALLS_CSV_HEADER = `\ufeff${[...TEXT_COLUMNS, ...JSON_COLUMNS].join(",")}\r\n`;
+export const CALLS_CSV_HEADER = `\ufeff${NAMES.join(",")}\r\n`;
 
 /** @internal Returns one line, with its ending. */
 export function callCsvRow(call: CallSummary): string {
-  const texts = TEXT_COLUMNS.map((name) => call[name] ?? "");
-  const values = JSON_COLUMNS.map(
-    (name) => JSON.stringify(call[name] ?? undefined) ?? "",
-  );
-  return `${[...texts, ...values].map(cell).join(",")}\r\n`;
+  const texts = NAMES.map((name) => {
+    const value = call[name] ?? null;
+    if (value === null) return "";
+    return COLUMNS[name] === "json" ? JSON.stringify(value) : String(value);
+  });
+  return `${texts.map(cell).join(",")}\r\n`;
 }

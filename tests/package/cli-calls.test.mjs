@@ -8,25 +8,7 @@ import {
   KEYS,
   withKey,
 } from "../support/command.mjs";
-
-/** The rows of a file whose cells are all quoted and hold no line break. */
-const cellsOf = (line) =>
-  [...line.matchAll(/"((?:[^"]|"")*)"(?:,|$)/gy)].map(([, text]) =>
-    text.replaceAll('""', '"'),
-  );
-
-function parseCsv(text) {
-  assert.ok(text.startsWith("\ufeff") && text.endsWith("\r\n"));
-  const [header, ...lines] = text.slice(1, -2).split("\r\n");
-  const names = header.split(",");
-  return lines.map((line) => {
-    const cells = cellsOf(line);
-    assert.equal(cells.length, names.length, line);
-    return Object.fromEntries(
-      names.map((name, column) => [name, cells[column]]),
-    );
-  });
-}
+import { parseCsv } from "../support/csv.mjs";
 
 async function running(t) {
   const space = gateWorkspace(t);
@@ -70,7 +52,7 @@ test("lists calls over several pages, and filters them", async (t) => {
       JSON.parse(await calls("--json")),
       parseCsv(await calls("--csv")),
     ],
-    ["No call matches.\n", { calls: [] }, []],
+    ["No call matches.\n", { calls: [], prunedBefore: null }, []],
   );
   const [check, other] = [await checksBy(client), await checksBy(client)];
   await Promise.all(
@@ -116,7 +98,7 @@ test("lists calls over several pages, and filters them", async (t) => {
   );
   assert.match(
     stdout,
-    /^TIME +SESSION +AGENT +SKILL +OUTCOME +WHY +ARGUMENTS\n.* bot +delete@1 +denied +skill_not_granted/,
+    /^TIME +SESSION +USER +AGENT +SKILL +OUTCOME +POLICY +WHY +ARGUMENTS\n.* agent@example.com +bot +delete@1 +denied +[0-9a-f]{12} +skill_not_granted/,
   );
   assert.equal(stdout.trim().split("\n").length, 51);
   assert.match(stderr, /newest 50/);

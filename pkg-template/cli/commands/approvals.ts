@@ -37,11 +37,14 @@ function entry(approval: PendingApproval | Approval): string[] {
   const { agent, input, links, requested_by, expires_at, cannot_decide } =
     approval as Partial<Approval>;
   const { status = "pending", expiry_cause } = approval as Partial<Approval>;
+  const { on_behalf_of, subject } = approval as Partial<Approval>;
   const exact = [
     JSON.stringify(input) ?? "",
     Object.entries(links ?? {})
       .map(linkInWords)
       .join("; "),
+    on_behalf_of ?? "",
+    subject ?? "",
   ];
   const marked = exact.map((text) => spellOutForeignLetters(text, asEscapes));
   const rows = {
@@ -49,6 +52,8 @@ function entry(approval: PendingApproval | Approval): string[] {
       status !== "pending" &&
       (expiry_cause ? `${status}. ${EXPIRIES[expiry_cause]}.` : status),
     agent,
+    "acts for": marked[2],
+    subject: marked[3],
     arguments: marked[0],
     links: marked[1],
     careful:
