@@ -14,6 +14,7 @@ const HELP = `Usage: governed-tools COMMAND [options]
   approvals   list, show, approve, reject or withdraw the calls that wait for a person
   payments    settle a payment whose outcome is unknown
   calls       list tool calls, as a table, JSON or CSV
+  sessions    list sessions, or close one
   users       add, change or remove users and their keys
   freeze      stop every tool call and payment, until unfreeze
   unfreeze    let them go on
@@ -38,6 +39,7 @@ const commands: Record<string, Command> = {
   approvals: lazily(() => import("./commands/approvals.js")),
   payments: lazily(() => import("./commands/payments.js")),
   calls: lazily(() => import("./commands/calls.js")),
+  sessions: lazily(() => import("./commands/sessions.js")),
   users: lazily(() => import("./commands/users.js")),
   freeze: async (args) => (await import("./commands/freeze.js")).freeze(args),
   unfreeze: async (args) =>

@@ -54,6 +54,7 @@ export type {
   GateUser,
   Grant,
   Health,
+  HistoryPage,
   HourlyCount,
   Inbox,
   InboxEntry,
