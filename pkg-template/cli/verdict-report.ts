@@ -67,7 +67,9 @@ function values({ revealed, subjects, prunedBefore }: Shown): string[] {
       : []),
     ...(revealed === undefined
       ? []
-      : [`${counted(revealed, "private row")} revealed`]),
+      : [
+          `${counted(revealed, "private row")} revealed${subjects ? "" : ", and no subject"}`,
+        ]),
     ...(subjects ? subjectLines(subjects) : []),
   ];
 }

@@ -22,17 +22,14 @@ export function chainsSuite(name, newPlace) {
     const { newStore, query } = await newPlace(t);
     let now = START;
     let signingKey = newSigningKey();
-    async function open() {
-      const gate = await openGate({
+    const open = () =>
+      openGate({
         signingKey,
         policy: officePolicy(),
         users: officeUsers(),
         now: () => now,
         store: newStore(),
       });
-      t.after(() => gate.close());
-      return gate;
-    }
     const gate = await open();
     const admin = gate.client();
     const opened = async (label) =>
