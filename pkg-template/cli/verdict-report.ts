@@ -44,7 +44,8 @@ export const isIncomplete = (verdict: object): boolean =>
 function subjectLines(subjects: NonNullable<Shown["subjects"]>): string[] {
   const { names, count, sessions, erased, pruned, unrevealed } = subjects;
   const whose =
-    count === 1 ? `subject ${JSON.stringify(names[0])}` : `${count} subjects`;
+    ["an unnamed subject", `subject ${JSON.stringify(names[0])}`][count] ??
+    `${count} subjects`;
   const exceptions = Object.entries({ erased, pruned, unrevealed })
     .filter(([, number]) => number > 0)
     .map(([what, number]) => `${number} ${what}`);

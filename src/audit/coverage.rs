@@ -17,10 +17,12 @@ pub(super) struct Coverage {
     /// The chain says that the rows of the events up to this one were deleted.
     pruned_through: u64,
     first_seq: Option<u64>,
-    /// The sessions that have the tag of a revealed subject, and those that were opened before the
-    /// first event and have a revealed row.
+    /// The sessions that have any subject's tag.
+    tagged: SeqSet,
+    /// The sessions that must be revealed whole: those with the tag of a revealed subject, and
+    /// those that may be about a subject and have a revealed row.
     watched: SeqSet,
-    /// Of the watched sessions and those opened before the first event, the ones that lack a row.
+    /// Of the sessions that are tagged or were opened before the first event, those that lack a row.
     lacking: SeqSet,
     erased: SeqSet,
     pruned: SeqSet,
@@ -37,9 +39,6 @@ impl Coverage {
     }
 
     pub fn add_event(&mut self, revealed: &Revealed, event: &EventFields) {
-        if revealed.subjects() == 0 {
-            return;
-        }
         let seq = event.seq_number();
         let first_seq = *self.first_seq.get_or_insert(seq);
         let id = event.run_id.text();
@@ -47,15 +46,19 @@ impl Coverage {
             return;
         };
         let is_revealed = revealed.seqs.contains(seq);
-        let is_older = session < first_seq;
-        let has_tag = event.opens_session() && revealed.has_tag(event.payload.get("subjectTag"));
-        if has_tag || (is_older && is_revealed) {
+        let tag = event.payload.get("subjectTag");
+        let opens_with_tag = event.opens_session() && !tag.is_missing();
+        if opens_with_tag {
+            self.tagged.insert(session);
+        }
+        let is_older = session < first_seq && revealed.subjects() > 0;
+        if !is_older && !self.tagged.contains(session) {
+            return;
+        }
+        if is_revealed || (opens_with_tag && revealed.has_tag(tag)) {
             self.watched.insert(session);
         }
         let is_watched = self.watched.contains(session);
-        if !is_watched && !is_older {
-            return;
-        }
         if event.event_type.is("proxy.session.erased") {
             self.erased.insert(session);
         } else if !is_revealed && !revealable_hash(event.payload).is_missing() {
@@ -75,9 +78,15 @@ impl Coverage {
         self.lacking.contains(session) && !self.erased.contains(session)
     }
 
-    /// Returns `None` if no subject is revealed.
+    /// Returns `None` if no subject is revealed, and no session is revealed in part.
     pub fn report(self, revealed: &Revealed) -> Result<Option<SubjectReport>, Failure> {
-        let sets = [&self.watched, &self.lacking, &self.erased, &self.pruned];
+        let sets = [
+            &self.tagged,
+            &self.watched,
+            &self.lacking,
+            &self.erased,
+            &self.pruned,
+        ];
         Code::TooLarge.unless(
             !sets.iter().any(|set| set.is_full()),
             "there are more sessions than can be verified together",
@@ -86,16 +95,20 @@ impl Coverage {
             self.watched.iter().filter(|seq| holds(*seq)).count() as u64
         };
         let unrevealed = watched(&|seq| self.is_unexplained(seq));
-        let unexplained = self.lacking.iter().filter(|seq| self.is_unexplained(*seq));
-        Ok((revealed.subjects() > 0).then(|| SubjectReport {
-            names: revealed.names.clone(),
-            count: revealed.subjects() as u64,
-            sessions: watched(&|_| true),
-            erased: watched(&|seq| self.erased.contains(seq)),
-            pruned: watched(&|seq| self.pruned.contains(seq) && !self.erased.contains(seq)),
-            unrevealed,
-            unrevealed_ids: self.ids.values().cloned().collect(),
-            unattributed: unexplained.count() as u64 - unrevealed,
-        }))
+        let is_unattributed = |seq: &u64| {
+            self.is_unexplained(*seq) && !self.tagged.contains(*seq) && !self.watched.contains(*seq)
+        };
+        Ok(
+            (revealed.subjects() > 0 || unrevealed > 0).then(|| SubjectReport {
+                names: revealed.names.clone(),
+                count: revealed.subjects() as u64,
+                sessions: watched(&|_| true),
+                erased: watched(&|seq| self.erased.contains(seq)),
+                pruned: watched(&|seq| self.pruned.contains(seq) && !self.erased.contains(seq)),
+                unrevealed,
+                unrevealed_ids: self.ids.values().cloned().collect(),
+                unattributed: self.lacking.iter().filter(is_unattributed).count() as u64,
+            }),
+        )
     }
 }

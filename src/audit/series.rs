@@ -1,7 +1,7 @@
 //! Verifies several bundles as one history.
 //!
-//! Each is first verified alone. Those of one chain are then compared. Last, if a subject is
-//! revealed in any, the chains are read in order for the sessions that carry its tag.
+//! Each is first verified alone. Those of one chain are then compared. Last, if any reveals
+//! a row, the chains are read in order for the sessions that are left unrevealed.
 
 use std::collections::VecDeque;
 
@@ -96,7 +96,7 @@ impl SeriesVerifier {
         self.chains = sequence.chains;
         self.passes
             .extend(sequence.overlaps.into_iter().map(Pass::Pair));
-        if self.revealed.subjects() > 0 {
+        if self.revealed.seqs.iter().next().is_some() {
             let pruned_through = self.latest().map(|bundle| bundle.pruned_through).max();
             self.coverage = Coverage::after_prune(pruned_through.unwrap_or(0));
             self.passes

@@ -49,6 +49,11 @@ test("export --out-dir writes each chain, for verify and for policy replay", asy
     /2 audit bundles of one run/,
   );
 
+  assert.match(
+    exits(0, await run("export --subject nobody")).stderr,
+    /no session about that subject/,
+  );
+
   const when = 'args.path == "payroll"';
   space.write("next.json", {
     ...POLICY,

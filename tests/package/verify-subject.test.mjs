@@ -99,6 +99,24 @@ describe("one bundle", () => {
     }
   });
 
+  test("tells of a session that is shown in part, even with its subject held back", async () => {
+    const { gate, about } = await desk();
+    const { id } = await about("Ada");
+    await about("Bea");
+    assert.deepEqual(
+      await subjectsOf(
+        without(gate.exportBundle(ADA), (event) => event.id === id),
+      ),
+      reportOf({
+        names: [],
+        count: 0,
+        sessions: 1,
+        unrevealed: 1,
+        unrevealedIds: [id],
+      }),
+    );
+  });
+
   test("counts an erased session as erased, and not as a subject of that name", async () => {
     const { gate, about, admin } = await desk();
     const { id } = await about("Ada");

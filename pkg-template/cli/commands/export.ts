@@ -156,6 +156,15 @@ async function writeEach(
   warn(`Wrote ${counted(chains.items.length, "bundle")} to ${folder}.`);
 }
 
+/** A misspelt subject gives a bundle that verifies, and shows nothing. */
+async function warnOfNoSession(client: Client, subject: string): Promise<void> {
+  const { items, next } = await client.gate.sessions({ subject, limit: 1 });
+  if (items.length === 0 && next === null)
+    warn(
+      "The store holds no session about that subject, so no value is revealed.",
+    );
+}
+
 export const command = defineCommand({
   help: HELP,
   options: {
@@ -181,10 +190,12 @@ export const command = defineCommand({
       throw new UsageError("give --out or --out-dir, not both");
     if (file !== undefined) requireNewFile(file);
     if (folder !== undefined) requireEmptyFolder(folder);
-    const writeFrom = (exporter: Exporter) =>
-      folder === undefined
-        ? writeOne(exporter, wanted, file)
-        : writeEach(exporter, wanted, folder);
+    async function writeFrom(exporter: Exporter) {
+      if (folder === undefined) await writeOne(exporter, wanted, file);
+      else await writeEach(exporter, wanted, folder);
+      if (subject !== undefined)
+        await warnOfNoSession(exporter.client, subject);
+    }
     const url = remoteUrl(flags);
     if (url !== undefined) {
       await writeFrom({
