@@ -90,7 +90,8 @@ impl ChainReader {
         for seq in (first..=wanted).take(self.fetched.len().max(1)) {
             let event = self.journal.verified(seq, self.fetched.next())?;
             self.tip = event.tip_after(&self.tip)?;
-            largest = largest.max(event.root().raw().len());
+            // Most of an event is often its private row.
+            largest = largest.max(event.bytes() / 2);
             events.push(event);
         }
         self.slice_events = ((SLICE_BYTES / largest) as u64).clamp(1, MOST_EVENTS_IN_A_SLICE);
