@@ -38,12 +38,12 @@ impl ClosedChain {
     }
 
     /// Returns a name for its bundle's file. One gate's names sort in the order of its chains, and
-    /// differ from any other gate's.
+    /// differ from any other chain's, even that of a restored copy of the same store.
     pub fn file_name(&self) -> String {
         let first_seq = self.after_seq + 1;
         let closed_at = iso(self.closed_at);
-        let id = &self.instance_id;
-        format!("chain-{first_seq:012}-{closed_at:.10}-{id:.8}.json")
+        let hash = &self.head_hash;
+        format!("chain-{first_seq:012}-{closed_at:.10}-{hash:.8}.json")
     }
 
     pub fn start(&self) -> Tip {

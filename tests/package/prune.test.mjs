@@ -13,7 +13,12 @@ import {
   storedIn,
   watched,
 } from "../support/databases.mjs";
-import { newSigningKey, office } from "../support/gate.mjs";
+import {
+  copyOfFormat2,
+  format2Options,
+  notesOf,
+} from "../support/format-2.mjs";
+import { DAY, newSigningKey, office } from "../support/gate.mjs";
 import { pruneSuite } from "../support/prune.mjs";
 import { eventsInSequence, pruneAll, rollOver } from "../support/rollover.mjs";
 
@@ -72,6 +77,63 @@ test("a crash at any commit leaves a prune that the next one finishes", async ()
     assert.match(reason, /quota/);
   }
   assert.ok(wasWarned);
+});
+
+test("a prune by another gate at any point of a read is not taken for damage", async (t) => {
+  const [before, after] = [openDatabase(), scratchDatabasePath(t)];
+  const desk = await office(storedIn(before));
+  await desk.check("read@1", {});
+  await desk.runner.proxy.closeSession(desk.sessionId);
+  await rollOver(desk.gate);
+  desk.gate.close();
+  before.prepare("VACUUM INTO ?").run(after);
+  const pruned = openDatabase(after);
+  const options = { now: () => desk.clock.now };
+  await pruneAll(createGate(storedIn(pruned, options)));
+
+  for (const read of [
+    ({ gate }) => gate.calls(),
+    ({ gate }) => gate.sessions(),
+    ({ proxy }) => proxy.getSession(desk.sessionId),
+    async ({ audit }) => assert.equal((await audit.verify()).ok, true),
+  ]) {
+    for (let [point, wasReached] = [0, true]; wasReached; point++) {
+      let readsLeft = Number.POSITIVE_INFINITY;
+      const statement = (text) =>
+        (readsLeft-- > 0 ? before : pruned).prepare(text);
+      const switching = {
+        prepare: (text) => ({
+          run: (...values) => statement(text).run(...values),
+          all: (...values) => statement(text).all(...values),
+        }),
+      };
+      const client = createGate(storedIn(switching, options)).client({
+        retries: 0,
+      });
+      readsLeft = point;
+      await read(client).catch((error) =>
+        assert.equal(error.status, 410, `at read ${point}: ${error.message}`),
+      );
+      wasReached = readsLeft < 0;
+    }
+  }
+});
+
+test("the state is rebuilt from a snapshot of format 2 after its events are pruned", async (t) => {
+  const name = "mid-rollover";
+  const { db } = copyOfFormat2(t, name);
+  const options = format2Options(sqliteStore(db));
+  const later = { ...options, now: () => options.now() + 30 * DAY };
+  const gate = createGate(later);
+  await rollOver(gate);
+  await gate.client().proxy.closeSession(notesOf(name).sessionId);
+  assert.equal((await pruneAll(gate)).chains, 1);
+  const quotas = await gate.client().gate.quotas();
+  gate.close();
+  db.exec("DELETE FROM governed_pages");
+  const rebuilt = createGate(later).client();
+  assert.deepEqual(await rebuilt.gate.quotas(), quotas);
+  assert.equal((await rebuilt.audit.verify()).ok, true);
 });
 
 test("a gate in memory prunes as it rolls over", async () => {

@@ -140,11 +140,23 @@ export function pruneSuite(name, newPlace) {
       await rollOver(desk.gate);
       desk.clock.now -= 30 * DAY;
       await rollOver(desk.gate);
+      desk.clock.now += 30 * DAY;
       const report = await desk.gate.prune({
-        before: iso(desk.clock.now + DAY),
+        before: iso(desk.clock.now - DAY),
       });
       assert.equal(report.chains, 0);
       assert.deepEqual(await notes(desk), ["first"]);
+    });
+
+    test("a chain that closed while the clock was far ahead goes with the next", async (t) => {
+      const desk = await office(t);
+      const prune = () => desk.gate.prune({ before: iso(desk.clock.now + 1) });
+      desk.clock.now += 3650 * DAY;
+      await rollOver(desk.gate);
+      desk.clock.now -= 3650 * DAY;
+      assert.equal((await prune()).chains, 0);
+      await rollOver(desk.gate);
+      assert.equal((await prune()).chains, 2);
     });
 
     test("what it kept goes with a later one, once that has ended", async (t) => {

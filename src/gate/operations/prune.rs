@@ -32,15 +32,17 @@ pub struct PruneReport {
     pub pruned_before: Option<Timestamp>,
 }
 
-/// Returns the archived chains that closed before this time. Where a clock was set back, a chain
-/// waits for those before it, so that what the store holds has no gap.
+/// Returns the archived chains that closed before this time. A chain waits for those before it, so
+/// that what the store holds has no gap. But one that closed at a time yet to come has a wrong
+/// time, and goes with the next, or it would hold up every prune until then.
 pub(super) fn chains_to_prune(tx: &Tx, before: Millis) -> Result<Vec<ClosedChain>> {
     let mut chains = tx.state.archived_chains()?;
-    let count = chains
+    let is_old = |chain: &ClosedChain| chain.closed_at < before;
+    let first_to_stay = chains
         .iter()
-        .take_while(|chain| chain.closed_at < before)
-        .count();
-    chains.truncate(count);
+        .position(|chain| !is_old(chain) && chain.closed_at <= tx.now);
+    chains.truncate(first_to_stay.unwrap_or(chains.len()));
+    chains.truncate(chains.iter().rposition(is_old).map_or(0, |last| last + 1));
     Ok(chains)
 }
 
