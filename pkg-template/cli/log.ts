@@ -11,6 +11,11 @@ type Level = "info" | "warning" | "error";
 const MAX_UNWRITTEN_BYTES = 2 ** 20;
 const SERVER_LINE_CHARS = 4_096;
 
+const LEVELS: Record<string, Level> = {
+  fault: "error",
+  refused_keys: "warning",
+};
+
 let isJson = false;
 
 /** The escapes leave the parsed value as it was. */
@@ -32,7 +37,7 @@ function writeMessage(lines: string[]): void {
 function follow(gate: Gate): void {
   handleOf(gate)?.listen((line: string) => {
     const entry = JSON.parse(line);
-    write(entry.event === "fault" ? "error" : "info", entry);
+    write(LEVELS[entry.event] ?? "info", entry);
   });
 }
 

@@ -60,8 +60,8 @@ pub struct Decided {
     line: Option<ObjectWriter>,
 }
 
-/// Gets each decision and fault, with ids and codes, and never a call's arguments or a denial's
-/// reason.
+/// Gets each decision, export and fault, and sums of refused keys. A line has ids and codes, and
+/// never a key, a subject, a call's arguments or a denial's reason.
 pub type Listener = Box<dyn Fn(Json)>;
 
 #[derive(Default)]
@@ -71,6 +71,8 @@ pub struct Monitor {
     pub decision_times: Histogram,
     pub commit_times: Histogram,
     pub listener: OnceCell<Listener>,
+    /// How many keys were refused since the last line about them, while another line is to follow.
+    refused_keys: Cell<Option<u64>>,
 }
 
 fn labels(kind: &str, outcome: &str, code: &str) -> String {
@@ -191,6 +193,29 @@ impl Monitor {
             .get()
             .map(|listener| listener(line()))
             .is_some()
+    }
+
+    pub fn tell(&self, line: Json) {
+        if let Some(listener) = self.listener.get() {
+            listener(line);
+        }
+    }
+
+    /// Returns whether this refusal is the first of a run, so that its caller must see to the lines.
+    pub fn count_refused_key(&self) -> bool {
+        let before = self.refused_keys.get();
+        self.refused_keys.set(Some(before.unwrap_or(0) + 1));
+        before.is_none() && self.listener.get().is_some()
+    }
+
+    /// Returns `false`, which ends the run, if no key was refused since the last line.
+    pub fn tell_of_refused_keys(&self) -> bool {
+        let Some(count @ 1..) = self.refused_keys.take() else {
+            return false;
+        };
+        self.refused_keys.set(Some(0));
+        self.tell(object! { "event": "refused_keys", "count": count });
+        true
     }
 
     pub fn count(&self, decided: Decided, micros: u64) {

@@ -9,6 +9,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use super::Subscription;
+use super::head::HeadNotice;
 use crate::calendar::{HOUR, Timestamp};
 use crate::error::{Error, ErrorCode, Result};
 use crate::gate::events::{DeliveryStep, Event, NotificationType};
@@ -30,6 +31,8 @@ pub struct DeliveryLease {
     pub through: u64,
     pub done: Cell<u64>,
     pub until: Millis,
+    /// What a lease of `chain.head` is to send.
+    pub head: Option<HeadNotice>,
 }
 
 impl Subscription {
@@ -53,24 +56,32 @@ impl Subscription {
     }
 
     pub(in crate::gate) fn undelivered(&self, tx: &Tx) -> Result<u64> {
-        let length = tx.state.queue_length(self.kind)?;
-        Ok(tx
-            .state
-            .cursor(&self.id)?
-            .map_or(0, |cursor| length.saturating_sub(cursor.done)))
+        let Some(cursor) = tx.state.cursor(&self.id)? else {
+            return Ok(0);
+        };
+        let length = tx.state.queue_length(self.kind)?.max(cursor.claimed);
+        Ok(length.saturating_sub(cursor.done))
+    }
+
+    /// Returns how many notifications there have been, with those that wait. A head always waits.
+    fn length(&self, tx: &Tx, cursor: &Cursor) -> Result<u64> {
+        match self.kind {
+            NotificationType::ChainHead => Ok(cursor.done + 1),
+            kind => tx.state.queue_length(kind),
+        }
     }
 
     /// Returns the cursor if notifications are waiting and this gate may lease them. A lease that
     /// ends further ahead than any lease can was made before the clock was set back, so it is
     /// ignored.
     pub(in crate::gate) fn cursor_if_due(&self, tx: &Tx) -> Result<Option<Cursor>> {
-        let length = tx.state.queue_length(self.kind)?;
-        let cursor = tx.state.cursor(&self.id)?;
-        let is_free =
-            |cursor: &Cursor| !(1..=2 * LONGEST_LEASE_MS).contains(&(cursor.until - tx.now));
-        Ok(cursor.filter(|cursor| {
-            cursor.done < length && is_free(cursor) && tx.now >= self.not_before.get()
-        }))
+        let Some(cursor) = tx.state.cursor(&self.id)? else {
+            return Ok(None);
+        };
+        let is_free = !(1..=2 * LONGEST_LEASE_MS).contains(&(cursor.until - tx.now));
+        let is_due =
+            cursor.done < self.length(tx, &cursor)? && is_free && tx.now >= self.not_before.get();
+        Ok(is_due.then_some(cursor))
     }
 
     /// Fails unless the receiver accepted the notification. On a failure it notes how long the
@@ -102,14 +113,14 @@ impl Subscription {
         let through = if cursor.claimed > cursor.done {
             cursor.claimed
         } else {
-            tx.state.queue_length(self.kind)?
+            self.length(tx, cursor)?
         };
         let lapses = cursor.lapses + u32::from(cursor.claim_seq > 0);
         let until = tx.now + LONGEST_LEASE_MS.min(FIRST_LEASE_MS << lapses.min(16));
-        tx.add(
-            &self.id,
-            Event::DeliveryClaimed(self.step(through, Some(until))),
-        )?;
+        let id = tx.next_id()?;
+        let claimed = Event::DeliveryClaimed(self.step(through, Some(until)));
+        tx.add_with_id(&id, &self.id, claimed)?;
+        let head = (self.kind == NotificationType::ChainHead).then(|| HeadNotice::new(tx, id));
         let seq = tx.chain().tip.seq;
         let from = cursor.done;
         Ok(DeliveryLease {
@@ -119,6 +130,7 @@ impl Subscription {
             through,
             done: from.into(),
             until,
+            head: head.transpose()?,
         })
     }
 }
@@ -135,8 +147,13 @@ impl DeliveryLease {
         {
             return Ok(());
         }
-        let is_quiet = subscription.kind == NotificationType::CallDenied && done > self.from;
-        let step = subscription.step(done, is_quiet.then_some(tx.now + QUIET_MS));
+        let quiet_until = match &self.head {
+            Some(head) => Some(head.at + HOUR),
+            None => {
+                (subscription.kind == NotificationType::CallDenied).then_some(tx.now + QUIET_MS)
+            }
+        };
+        let step = subscription.step(done, quiet_until.filter(|_| done > self.from));
         tx.add(&subscription.id, Event::DeliveryReleased(step))
     }
 }

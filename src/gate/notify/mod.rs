@@ -2,6 +2,7 @@
 //! beyond one row, and nothing is lost in a restart. `operations/deliveries.rs` does the sending.
 
 mod address;
+mod head;
 mod lease;
 mod message;
 mod targets;

@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use super::{Gate, OperationResult};
+use crate::error::Result;
 use crate::gate::events::NotificationType;
 use crate::gate::journal::Access;
 use crate::gate::notify::{DeliveryLease, Sources, Subscription};
@@ -11,7 +12,7 @@ use crate::gate::state::notifications::GIVE_UP_MS;
 use crate::gate::store::Pace;
 use crate::gate::users::Caller;
 use crate::host::{Backoff, Broadcast, Millis, Timer, either};
-use crate::json::name_of;
+use crate::json::{Json, name_of};
 
 /// How often a gate looks for denials, for lapsed leases and for what other gates have added.
 const LOOK_MS: u32 = 1_000;
@@ -184,6 +185,12 @@ impl Gate {
 
     async fn deliver_next(self: &Rc<Self>, lease: &DeliveryLease) -> OperationResult<()> {
         let subscription = &lease.subscription;
+        if let Some(head) = &lease.head {
+            self.post(subscription, &head.id, &head.message(subscription))
+                .await?;
+            lease.done.set(lease.through);
+            return Ok(());
+        }
         let kind = lease.subscription.kind;
         let done = lease.done.get();
         let number = if kind == NotificationType::CallDenied {
@@ -218,17 +225,21 @@ impl Gate {
                     approval,
                     request,
                 })?;
-                let id = ["msg_", &event.text("id")].concat();
-                let answer = subscription
-                    .post(&*self.host, &id, body.as_str(), ATTEMPT_MS)
-                    .await?;
-                subscription.take_answer(&answer, self.journal.now()?)?;
+                self.post(subscription, &event.text("id"), &body).await?;
             }
             Some(_) => self.warn_about(lease, "is given up: ", "it is over three days old"),
             None => self.warn_about(lease, "is given up: ", "a prune has dropped its event"),
         }
         lease.done.set(number);
         Ok(())
+    }
+
+    async fn post(&self, subscription: &Subscription, event_id: &str, body: &Json) -> Result<()> {
+        let id = ["msg_", event_id].concat();
+        let answer = subscription
+            .post(&*self.host, &id, body.as_str(), ATTEMPT_MS)
+            .await?;
+        subscription.take_answer(&answer, self.journal.now()?)
     }
 
     fn warn_about(&self, lease: &DeliveryLease, fate: &str, why: &str) {

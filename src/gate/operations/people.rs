@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use super::departed_users::DepartedUsers;
 use super::{Entity, Gate, OperationError, OperationResult, require_admin, require_reader};
 use crate::calendar::Timestamp;
 use crate::crypto::{hex, sha256_hex};
@@ -10,6 +11,7 @@ use crate::gate::directory::{CONFIG_AS_ISSUER, Directory};
 use crate::gate::events::{Event, FreezeChanged, KeyChanged, UserChanged, UserRemoved};
 use crate::gate::journal::Tx;
 use crate::gate::state::people::KeyRow;
+use crate::gate::store::Pace;
 use crate::gate::users::{
     BUILT_IN_NAME, Caller, Users, is_caller, require_coherent, user_id, with_changes,
 };
@@ -257,7 +259,11 @@ impl Gate {
             let configured = &gate.config().users;
             let key_id = add_change(tx, configured, &email, &change, &api_key)?;
             let directory = Directory { configured, tx };
-            Ok(ChangedUser {
+            let departed = match change {
+                UserChange::Remove => DepartedUsers::as_of(tx, std::slice::from_ref(&email)),
+                _ => DepartedUsers::default(),
+            };
+            let changed = ChangedUser {
                 user: directory
                     .identity(&email)?
                     .map(|user| directory.summary(user))
@@ -266,8 +272,12 @@ impl Gate {
                     key_id,
                     api_key: api_key.clone(),
                 }),
-            })
+            };
+            Ok((changed, departed))
         });
-        changed.await.inspect(|_| drop(self.callers.take()))
+        let (changed, departed) = changed.await?;
+        self.callers.take();
+        self.close_sessions_of(departed, Pace::Yielding).await?;
+        Ok(changed)
     }
 }
