@@ -9,7 +9,7 @@ export async function readFeed(client, cursor, limit = 3) {
     const page = await client.gate.events({ cursor, limit });
     items.push(...page.items);
     cursor = page.next;
-    if (page.items.length === 0) return { items, cursor };
+    if (!page.hasMore) return { items, cursor };
   }
 }
 
@@ -19,7 +19,10 @@ const statusOf = async ({ admin }, id) =>
 export function operatingTests(office) {
   test("the feed gives every event once, through any gate", async (t) => {
     const one = await office(t);
-    const { approvalId } = await one.check("pay@1", { to: "personal" });
+    const { approvalId } = await one.check("pay@1", {
+      amount: 1,
+      to: "personal",
+    });
     await one.as("first").approvals.decide(approvalId, "approved");
     const earlier = await readFeed(one.admin);
     const two = await one.another();

@@ -70,11 +70,10 @@ async function* pages(
     if (page && page.next !== cursor) {
       cursor = page.next;
       yield page;
-    } else if (stop) {
-      await sleep(POLL_MS, undefined, { signal: stop }).catch(() => {});
-    } else {
-      return;
     }
+    if (page?.hasMore) continue;
+    if (!stop) return;
+    await sleep(POLL_MS, undefined, { signal: stop }).catch(() => {});
   }
 }
 

@@ -122,6 +122,7 @@ impl Gate {
         Ok(EventPage {
             items,
             next: next.text(),
+            has_more: next.seq < held.last_seq,
             missed,
             pruned_before: held.pruned_before,
         })

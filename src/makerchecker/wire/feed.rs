@@ -20,13 +20,15 @@ pub struct EventQuery {
 #[derive(Serialize, Tsify)]
 #[serde(rename_all = "camelCase")]
 pub struct EventPage {
-    /// The events as a bundle holds them, oldest first. There are none once the feed is at its end.
+    /// The events as a bundle holds them, oldest first.
     #[tsify(
         type = "(AuditEvent & { id: string; entity_type: string | null; entity_id: string | null; run_id: string | null; prev_hash: string })[]"
     )]
     pub items: Vec<Json>,
     /// Pass this as `cursor` to get the events that follow, now or later.
     pub next: String,
+    /// Whether events follow these already.
+    pub has_more: bool,
     /// How many events between the cursor and these items were pruned.
     pub missed: u64,
     /// The events before this time were pruned. It is null if none ever was.
