@@ -113,3 +113,24 @@ export async function withClient<Result>(
  */
 export const withNamedGate: typeof withClient = (target, use) =>
   withClient(target, use, { namesDatabase: true });
+
+/**
+ * Works like `withNamedGate`. A database with no users, such as a hook's, has
+ * no administrator's key, so there the signing key is enough.
+ */
+export const withOperator: typeof withClient = async (target, use) => {
+  const hasKey = fromEnvironment(Variable.ApiKey) !== undefined;
+  if (hasKey || remoteUrl(target) !== undefined)
+    return withNamedGate(target, use);
+  const config = localConfig(target);
+  const { gate, close } = await visitGate(config);
+  try {
+    const client = gate.client();
+    if ((await client.users.list()).users.length > 0)
+      throw new UsageError(`set ${Variable.ApiKey} to your key`);
+    warn(`Using the database ${config.database}.`);
+    return await use(client);
+  } finally {
+    await close();
+  }
+};

@@ -15,6 +15,7 @@ const HELP = `Usage: governed-tools COMMAND [options]
   payments    settle a payment whose outcome is unknown
   calls       list tool calls, as a table, JSON or CSV
   sessions    list sessions, or close one
+  events      print every event as a line of JSON, and follow new ones
   users       add, change or remove users and their keys
   freeze      stop every tool call and payment, until unfreeze
   unfreeze    let them go on
@@ -40,6 +41,7 @@ const commands: Record<string, Command> = {
   payments: lazily(() => import("./commands/payments.js")),
   calls: lazily(() => import("./commands/calls.js")),
   sessions: lazily(() => import("./commands/sessions.js")),
+  events: lazily(() => import("./commands/events.js")),
   users: lazily(() => import("./commands/users.js")),
   freeze: async (args) => (await import("./commands/freeze.js")).freeze(args),
   unfreeze: async (args) =>

@@ -20,6 +20,7 @@ import {
   standIn,
 } from "./notify.js";
 import { migrationProgress } from "./progress.js";
+import { headShelves } from "./saved-heads.js";
 import type { Setting } from "./settings.js";
 import { readText } from "./text-file.js";
 import { isLocated, mistakeIn } from "./trace.js";
@@ -226,6 +227,7 @@ async function openStored(
       store: database.store,
       onProgress: progress.update,
       shortLived,
+      headShelves: headShelves(config),
     };
     const gate = await build(config.gate, stored, key.source).finally(
       progress.clear,
@@ -318,7 +320,11 @@ export async function visitGate(
   }
   const { users, keep } = config.gate;
   return openStored(
-    { ...config, visitor: true, gate: { ...(users && { users }), ...(keep && { keep }) } },
+    {
+      ...config,
+      visitor: true,
+      gate: { ...(users && { users }), ...(keep && { keep }) },
+    },
     otherwise,
     async (database) => {
       if (!(await database.hasChain()))

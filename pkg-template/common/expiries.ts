@@ -8,6 +8,7 @@ export const EXPIRIES: Record<NonNullable<Approval["expiry_cause"]>, string> = {
   rule_changed: "Its approval rule changed",
   voter_lost_right: "Someone who approved it lost their vote",
   link_changed: "A symbolic link in its paths changed",
+  store_restored: "The gate’s database was restored from a backup",
   replaced:
     "The agent asked afresh, as its approval rule or its approvers had changed",
 };

@@ -258,6 +258,14 @@ export interface Client {
       query?: wire.PageQuery,
       options?: CallOptions,
     ) => Promise<wire.PaymentEvents>;
+    /**
+     * Returns all events, oldest first and across rollovers, with no private
+     * value. Only an administrator or an auditor may read them.
+     */
+    events: (
+      query?: wire.EventQuery,
+      options?: CallOptions,
+    ) => Promise<wire.EventPage>;
     paymentPolicy: Read<{ policy: wire.PaymentPolicy }>;
     /**
      * Settles a payment whose outcome is unknown. Only an administrator may do

@@ -215,6 +215,7 @@ export function clientFrom(
       })),
       review: byId("GateReview"),
       calls: send("GateCalls"),
+      events: send("GateEvents"),
       explain: send("GateExplain"),
       erase: async (target, reason, options) =>
         handle.call("GateErase", undefined, { ...target, reason }, options),

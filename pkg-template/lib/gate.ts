@@ -2,10 +2,10 @@
 import type {
   ApprovalRule,
   DeniedInput,
-  KeepPolicy,
   ExportHandle,
   GateHandle,
   GateUser,
+  KeepPolicy,
   PaymentPolicy,
   Policy,
 } from "../generated/core.js";
@@ -97,6 +97,13 @@ export interface GateOptions {
   onProgress?: (done: number, total: number) => void;
 }
 
+/** @internal A place that holds one head for each store. */
+export interface HeadShelf {
+  name: string;
+  read(storeId: string): string | undefined;
+  write(storeId: string, head: string): void;
+}
+
 export interface OpenGateOptions extends Omit<GateOptions, "store"> {
   /**
    * Where the chain is kept. The default is "memory", which starts every budget
@@ -106,6 +113,8 @@ export interface OpenGateOptions extends Omit<GateOptions, "store"> {
   store?: GateStore | PostgresStore | "memory";
   /** @internal A small store is then not verified whole as it opens. */
   shortLived?: boolean;
+  /** @internal Where the newest signed head is saved. */
+  headShelves?: { beside: HeadShelf; home?: HeadShelf };
   /** @internal Says which command opens the store, and from which config. */
   command?: {
     config: string;
@@ -246,6 +255,7 @@ function plain(options: OpenGateOptions): object {
     now: undefined,
     onProgress: undefined,
     shortLived: undefined,
+    headShelves: undefined,
   };
 }
 

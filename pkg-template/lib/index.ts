@@ -43,6 +43,8 @@ export type {
   CreateWebhookEndpointInput,
   EarlierCall,
   ErrorCode,
+  EventPage,
+  EventQuery,
   Evidence,
   Explanation,
   FlowDetail,

@@ -18,7 +18,7 @@ export {
 } from "./config-file.js";
 export type { Classify, Ended } from "./ending.js";
 export { messageOf } from "./errors.js";
-export type { GateWarning } from "./gate.js";
+export type { GateWarning, HeadShelf } from "./gate.js";
 export {
   exchange,
   type GateRequest,

@@ -33,5 +33,13 @@ export interface GateNotification {
      */
     mixedScripts?: true;
     link?: string;
+    /** This member and those after it are the signed head of `chain.head`. */
+    storeId?: string;
+    instanceId?: string;
+    restores?: number;
+    seq?: number;
+    hash?: string;
+    publicKey?: string;
+    signature?: string;
   };
 }

@@ -59,6 +59,8 @@ function headline({ type, data }: GateNotification): string {
       return "The outcome of a payment is unknown";
     case "gate.frozen":
       return "The gate is frozen";
+    case "chain.head":
+      return `The audit chain has reached event ${data.seq}`;
   }
 }
 
@@ -72,6 +74,8 @@ export function slackMessage(notification: GateNotification): object {
     Payment: data.requestHash,
     Approval: data.approvalId,
     Expires: data.outcome ? undefined : data.expiresAt,
+    Chain: data.instanceId,
+    Hash: data.hash,
     By: data.by,
     Code: data.code,
     Rule: data.ruleId,

@@ -19,13 +19,14 @@ pub mod rehearsal;
 mod routes;
 mod rows;
 mod shares;
+mod signed_head;
 mod state;
 pub mod store;
 mod transport;
 mod users;
 
 pub use config::{Warning, signing_key};
-pub use journal::{Clock, Export, Progress, Redact, Reveal};
+pub use journal::{Clock, Export, HeadShelf, Progress, Redact, Reveal};
 pub use notify::{Courier, NotifyTarget};
 pub use operations::{Dialer, ExportRequest, Gate, GateParts, STORE_ADVICE};
 pub use payments::PaymentRulebook;

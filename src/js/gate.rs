@@ -11,6 +11,7 @@ use super::client::ClientHandle;
 use super::errors::thrown;
 use super::executor::promise;
 use super::gate_http::ExportHandle;
+use super::head_shelf::HostShelves;
 use super::host::host;
 use super::json::{document, parse};
 use super::notify::courier;
@@ -47,6 +48,7 @@ struct WebhookOptions {
 struct OpenOptions {
     on_progress: Option<Callback>,
     short_lived: bool,
+    head_shelves: HostShelves,
 }
 
 #[derive(Deserialize)]
@@ -232,6 +234,7 @@ impl GateHandle {
         let gate = self.0.clone();
         let progress = progress(options.on_progress);
         gate.set_short_lived(options.short_lived);
+        gate.save_heads_on(options.head_shelves.into_list());
         Ok(promise(async move {
             gate.open(Pace::Yielding, &progress).await?;
             Ok(JsValue::UNDEFINED)

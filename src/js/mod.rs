@@ -32,6 +32,8 @@ pub mod gate;
 #[cfg(feature = "gate")]
 mod gate_http;
 #[cfg(feature = "gate")]
+mod head_shelf;
+#[cfg(feature = "gate")]
 mod hosts;
 #[cfg(feature = "gate")]
 mod mixed_scripts;

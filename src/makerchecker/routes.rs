@@ -14,7 +14,7 @@ use self::bodies::*;
 pub use self::field_names::field_names;
 use self::queries::*;
 pub(crate) use self::table::route_table;
-use super::wire::ClaimInput;
+use super::wire::{ClaimInput, EventQuery};
 use crate::http::Method;
 
 /// What to do when a request may have taken effect but its answer was lost.

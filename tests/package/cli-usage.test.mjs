@@ -20,6 +20,7 @@ const COMMANDS = [
   "calls",
   "sessions list",
   "sessions close",
+  "events",
   "export",
   "verify",
   "hook",

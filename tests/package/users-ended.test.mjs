@@ -95,7 +95,7 @@ describe("a user who is created again", () => {
       assert.equal((await client.gate.approvals()).total, 0);
       assert.equal((await client.gate.inbox()).waiting, 0);
     }
-    assert.equal((await admin.proxy.getSession(own)).session.status, "open");
+    assert.equal((await admin.proxy.getSession(own)).session.status, "closed");
   });
 
   test("gets sessions of their own under the old refs", async () => {

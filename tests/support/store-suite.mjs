@@ -23,6 +23,7 @@ import {
   paymentOf,
 } from "./gate.mjs";
 import { post } from "./gate-requests.mjs";
+import { operatingTests } from "./operating.mjs";
 import { receiver } from "./receiver.mjs";
 import { subjectTests } from "./subject-suite.mjs";
 
@@ -480,6 +481,8 @@ export function storeSuite(name, newPlace) {
         "proxy.session.opened",
       );
     });
+
+    operatingTests(office);
 
     test("pages through, verifies and exports a chain of several checkpoints", async (t) => {
       const one = await office(t);

@@ -1,5 +1,5 @@
 import { type Command, defineCommand } from "../command.js";
-import { TARGET_HELP, targetOptions, withNamedGate } from "../connect.js";
+import { TARGET_HELP, targetOptions, withOperator } from "../connect.js";
 import { Variable } from "../environment.js";
 import { Exit, UsageError } from "../failure.js";
 import { print, printJson } from "../terminal.js";
@@ -9,7 +9,8 @@ const HELP = `Usage: governed-tools freeze --reason TEXT [options]
        governed-tools freeze --status [options]
 
 A frozen gate denies every tool call and payment, approved ones too, and still takes the records of calls
-under way. It binds every gate on the database. Needs an administrator's key in $${Variable.ApiKey}.
+under way. It binds every gate on the database. Needs an administrator's key in $${Variable.ApiKey},
+unless the config's database has no users.
 
   --reason TEXT      kept in the audit chain, and shown to every user
   --status           change nothing, and say whether the gate is frozen; any user's key will do
@@ -33,7 +34,7 @@ function commandTo(action: "freeze" | "unfreeze"): Command {
         throw new UsageError("--status changes nothing, so it takes no reason");
       if (!flags.status && !reason)
         throw new UsageError("say why, with --reason TEXT");
-      const { frozen } = await withNamedGate(flags, ({ gate }) =>
+      const { frozen } = await withOperator(flags, ({ gate }) =>
         reason ? gate[action](reason) : gate.status(),
       );
       if (flags.json) printJson({ frozen });

@@ -183,7 +183,9 @@ const remove = defineCommand({
     const answer = await withNamedGate(flags, ({ users }) =>
       users.remove(email),
     );
-    return report(flags, answer, [`Removed ${email}, and revoked their keys.`]);
+    return report(flags, answer, [
+      `Removed ${email}, revoked their keys and closed their sessions.`,
+    ]);
   },
 });
 

@@ -22,7 +22,7 @@ function isInside(folder: string, path: string): boolean {
 }
 
 /** Returns `undefined` for a user who has no home, as in some containers. */
-function userState(): string | undefined {
+export function userState(): string | undefined {
   const { XDG_STATE_HOME = "" } = process.env;
   try {
     return isAbsolute(XDG_STATE_HOME)

@@ -13,6 +13,7 @@ mod notifications;
 mod payments;
 mod people;
 mod registry;
+mod restores;
 mod rules;
 
 pub use approvals::*;
@@ -24,6 +25,7 @@ pub use notifications::*;
 pub use payments::*;
 pub use people::*;
 pub use registry::*;
+pub use restores::*;
 pub use rules::*;
 use serde::{Deserialize, Deserializer};
 
@@ -130,6 +132,7 @@ events! {
     KeyIssued(KeyChanged) "user.key_issued" "user";
     KeyRevoked(KeyChanged) "user.key_revoked" "user";
     KeyExpired(KeyExpired) "user.key_expired" "user";
+    StoreRestored(StoreRestored) "store.restored" "";
     GateFrozen(FreezeChanged) "gate.frozen" "";
     GateUnfrozen(FreezeChanged) "gate.unfrozen" "";
     Subscribed(DeliveryStep) "notification.subscribed" "subscription";

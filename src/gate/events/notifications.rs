@@ -20,6 +20,8 @@ pub enum NotificationType {
     PaymentOutcomeUnknown,
     #[serde(rename = "gate.frozen")]
     GateFrozen,
+    #[serde(rename = "chain.head")]
+    ChainHead,
 }
 
 /// A subscription begins, a gate leases its next notifications, or that gate lets go of them.

@@ -240,6 +240,7 @@ impl Journal {
         let outcomes = outcomes.unwrap_or_else(|error| vec![Err(error); group.len()]);
         answers.extend(group.into_iter().zip(outcomes));
         self.scrub_if_due(durable);
+        self.save_head_if_due(durable);
         durable.is_in_group.set(false);
         answers
             .into_iter()

@@ -17,6 +17,7 @@ mod reader;
 mod restore;
 mod reveal;
 mod rollover;
+mod saved_head;
 mod scrub;
 mod snapshot;
 mod stored;
@@ -34,7 +35,8 @@ pub use lookup::Lookup;
 pub use privacy::{ERASED, Privacy, Redact};
 pub use reader::ChainReader;
 pub use reveal::Reveal;
-pub use stored::{StoredEvent, archived};
+pub use saved_head::HeadShelf;
+pub use stored::{StoredEvent, archived, corrupt};
 pub use sync::Progress;
 pub use turn::Access;
 pub use tx::Tx;
@@ -43,7 +45,7 @@ use self::event_cache::EventCache;
 use self::group::Durable;
 use self::history::LocalHistory;
 use self::keys::Keys;
-use self::stored::corrupt;
+use self::saved_head::SavedHeads;
 use super::monitor::Monitor;
 use super::rows::{Loads, Pages, Rows};
 use super::state::State;
@@ -91,6 +93,7 @@ pub struct Journal {
     pub keys: Keys,
     pub privacy: Privacy,
     pub monitor: Monitor,
+    pub saved_heads: SavedHeads,
     /// Whether the process makes only one call. It then skips verifying a small store as it opens.
     pub is_short_lived: Cell<bool>,
     /// Whether the last rollover that this gate was asked for ended in an error.
@@ -136,6 +139,7 @@ impl Journal {
             keys: Keys::new(parts.key),
             privacy: parts.privacy,
             monitor: Monitor::default(),
+            saved_heads: SavedHeads::default(),
             clock: parts.clock,
             ledger: ledger.into(),
             loads,

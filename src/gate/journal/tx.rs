@@ -151,6 +151,7 @@ impl Tx<'_> {
             row.history = Projection::of(&header, &parts.event);
         }
         self.added.push(row);
+        journal.saved_heads.note(&parts.event);
         self.decided = journal
             .monitor
             .decision_in(&header, &parts.event)

@@ -147,7 +147,9 @@ impl Gate {
         approval: &ApprovalRow,
         needed: &[Quorum],
     ) -> Result<Option<ExpiryCause>> {
-        if !approval.covers(needed) {
+        if tx.state.registry.last_restore.came_after(approval.seq) {
+            return Ok(Some(ExpiryCause::StoreRestored));
+        } else if !approval.covers(needed) {
             return Ok(Some(ExpiryCause::RuleChanged));
         }
         let has_lost_votes =

@@ -50,6 +50,10 @@ pub enum OperationError {
         id: String,
     },
     SessionTooLong,
+    /// A cursor of the feed names an event that the store does not have.
+    CursorOffChain {
+        last_seq: u64,
+    },
     NotSessionOwner,
     SessionOfGateway,
     /// `reuse` found a session whose `context`, `subject` or the like is not the one asked for.

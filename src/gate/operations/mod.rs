@@ -6,6 +6,7 @@ pub mod call_list;
 mod callers;
 pub mod checks;
 mod deliveries;
+mod departed_users;
 mod driver;
 pub(super) mod erase;
 mod error;
@@ -13,6 +14,7 @@ mod evidence;
 mod expiry;
 pub mod explain;
 mod export;
+pub mod feed;
 mod history_check;
 pub mod inbox;
 pub mod judgement;
@@ -42,7 +44,7 @@ pub use error::{Entity, OperationError, OperationResult};
 pub use export::ExportRequest;
 
 use super::config::{Config, Secrets, Warning};
-use super::journal::{Clock, Journal, JournalParts, Privacy, Redact};
+use super::journal::{Clock, HeadShelf, Journal, JournalParts, Privacy, Redact};
 use super::monitor::Listener;
 use super::notify::Courier;
 use super::shares::{RateLimit, Shares};
@@ -92,6 +94,8 @@ pub struct Gate {
     callers: RefCell<BTreeMap<String, Rc<Caller>>>,
     pub(super) journal: Rc<Journal>,
     is_memory_named: bool,
+    /// Where the head is to be saved, until `open` hands that to the journal.
+    head_shelves: RefCell<Vec<Rc<dyn HeadShelf>>>,
     executor: RefCell<Option<Rc<Executor>>>,
     /// A cache of the payment policy that was in force when it was last needed.
     payment_policy: RefCell<Option<Rc<super::payments::PaymentRulebook>>>,
@@ -139,6 +143,7 @@ impl Gate {
             host,
             config: Rc::new(config).into(),
             reloads: Cell::new(0),
+            head_shelves: Default::default(),
             callers: Default::default(),
             executor: executor.into(),
             payment_policy: None.into(),

@@ -2,6 +2,7 @@
 
 mod in_force;
 mod ownership;
+mod restored;
 mod sections;
 mod warnings;
 
@@ -9,11 +10,12 @@ use std::rc::Rc;
 
 use self::ownership::SetupRequest;
 use self::sections::{PaymentsSection, PolicySection, UsersSection, check_names};
+use super::departed_users::DepartedUsers;
 use super::{Dialer, Gate, OperationError, OperationResult, RunState, executor_for};
 use crate::error::{Error, ErrorCode, Result};
 use crate::gate::config::Config;
 use crate::gate::events::Event;
-use crate::gate::journal::{Access, Progress, Tx};
+use crate::gate::journal::{Access, HeadShelf, Progress, Tx};
 use crate::gate::notify::Courier;
 use crate::gate::state::registry::Registry;
 use crate::gate::store::Pace;
@@ -23,9 +25,8 @@ use crate::json::Value;
 
 /// Whether a start applied its options. A reload always does, since the driver ends what is overdue
 /// first.
-#[derive(PartialEq, Eq)]
 enum Setup {
-    Done,
+    Done(DepartedUsers),
     /// Nothing was written. What is outdated must end first, or these options could revive it.
     NeedsExpiries,
 }
@@ -35,6 +36,10 @@ impl Gate {
     pub async fn open(self: &Rc<Self>, pace: Pace, progress: Progress<'_>) -> Result<()> {
         if self.journal.has_store() {
             self.journal.open(pace, progress).await?;
+            let shelves = self.head_shelves.take();
+            if !shelves.is_empty() {
+                self.compare_with_saved_heads(shelves, pace).await?;
+            }
             self.start(pace).await?;
             return self.review_options(pace).await;
         }
@@ -51,6 +56,12 @@ impl Gate {
     /// Call this before `open`.
     pub fn set_short_lived(&self, is_short_lived: bool) {
         self.journal.is_short_lived.set(is_short_lived);
+    }
+
+    /// Has the gate save its head in these places, and start frozen if it is behind one of them.
+    /// Call this before `open`.
+    pub fn save_heads_on(&self, shelves: Vec<Rc<dyn HeadShelf>>) {
+        self.head_shelves.replace(shelves);
     }
 
     pub fn has_remote_store(&self) -> bool {
@@ -88,7 +99,7 @@ impl Gate {
         Ok(Box::pin(async move {
             let noted = noted.await;
             key.iter().for_each(|key| gate.journal.keys.withdraw(key));
-            noted.map_err(OperationError::into_fault)?;
+            let setup = noted.map_err(OperationError::into_fault)?;
             gate.journal.privacy.keep.set(config.keep);
             gate.journal.privacy.denied_input.set(config.denied_input);
             gate.config.replace(config);
@@ -96,6 +107,9 @@ impl Gate {
             gate.reloads.set(gate.reloads.get().wrapping_add(1));
             gate.callers.take();
             gate.start_deliveries();
+            if let Setup::Done(departed) = setup {
+                gate.close_sessions_of(departed, Pace::Yielding).await?;
+            }
             gate.review_options(Pace::Yielding).await
         }))
     }
@@ -120,6 +134,7 @@ impl Gate {
             return Ok(());
         }
         self.approval_changes.notify();
+        self.journal.monitor.tell_of_refused_keys();
         self.stop_deliveries(pace).await;
         if self.journal.has_store() {
             self.journal.checkpoint(pace).await
@@ -142,8 +157,9 @@ impl Gate {
                 Ok((gate.apply_options(tx, &gate.config(), None)?, tx.now))
             });
             let (setup, now) = started.await.map_err(OperationError::into_fault)?;
-            if setup == Setup::Done {
+            if let Setup::Done(departed) = setup {
                 self.started_at.set(now);
+                self.close_sessions_of(departed, pace).await?;
                 break;
             }
             self.expire_overdue(pace).await?;
@@ -167,7 +183,7 @@ impl Gate {
         }
         let command = config.command.as_ref();
         if command.is_some_and(|command| command.is_visitor) {
-            return Ok(Setup::Done);
+            return Ok(Setup::Done(DepartedUsers::default()));
         }
         let policy = PolicySection::compare(tx.state, config)?;
         let payments = PaymentsSection::compare(tx.state, config, replaced)?;
@@ -201,15 +217,16 @@ impl Gate {
             .subscriptions
             .iter()
             .try_for_each(|subscription| subscription.begin(tx))?;
-        if let Some(users) = users {
-            users.apply(tx, &*self.host)?;
-        }
+        let departed = match users {
+            Some(users) => users.apply(tx, &*self.host)?,
+            None => DepartedUsers::default(),
+        };
         if let Some(payments) = payments {
             payments.apply(tx, self)?;
         }
         if let Some(policy) = policy {
             policy.apply(tx, &*self.host)?;
         }
-        Ok(Setup::Done)
+        Ok(Setup::Done(departed))
     }
 }

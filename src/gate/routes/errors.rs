@@ -122,6 +122,10 @@ impl From<Box<OperationError>> for Error {
                 (403, "only the user who opened a session, or an administrator, may close it".into())
             }
             SessionOfGateway => (403, "only the MCP gateway acts in this session".into()),
+            CursorOffChain { last_seq } => (
+                409,
+                format!("the cursor's event is not on this chain, which ends at event {last_seq}, so the database was restored or replaced; go on from the seq of an event that it still has, or with no cursor"),
+            ),
             SessionTooLong => {
                 (413, "the session is over 64 MiB; read it in pages with client.gate.sessionEvents".into())
             }

@@ -1,7 +1,7 @@
 //! The table of routes, as the gate needs it: which route a request is for, and what serves that.
 
 use super::request::{ApiRequest, ResponseFuture};
-use super::{approvals, payments, people, proxy, reads, registry, registry_reads};
+use super::{approvals, feed, payments, people, proxy, reads, registry, registry_reads};
 use crate::error::Result;
 use crate::http::{Method, Request};
 use crate::makerchecker::Route;

@@ -4,6 +4,7 @@ mod approvals;
 mod daemon;
 mod errors;
 mod export;
+mod feed;
 mod gateway;
 mod handlers;
 mod metrics;
@@ -11,6 +12,7 @@ mod payments;
 mod people;
 mod proxy;
 mod reads;
+mod refusal_log;
 mod registry;
 mod registry_reads;
 mod repeated_key;
@@ -92,14 +94,26 @@ impl Gate {
     pub async fn serve(self: &Rc<Self>, request: &Request, connection: &dyn Connection) -> Served {
         let served = self.route(None, request, connection).await;
         match served.unwrap_or_else(|fault| Served::Answer(self.answer_to_fault(request, &fault))) {
-            Served::Answer(response) => Served::Answer(for_outside(request, response)),
+            Served::Answer(response) => Served::Answer(self.for_outside(request, response)),
             bundle => bundle,
         }
     }
 
+    /// Adds what HTTP's standards ask of an answer.
+    fn for_outside(&self, request: &Request, mut response: Response) -> Response {
+        if response.status == 401 {
+            response.headers.add("www-authenticate", "Bearer");
+            self.log_refused_key();
+        }
+        if request.method == Head {
+            response.body.clear();
+        }
+        response
+    }
+
     fn answer_to_error(&self, request: &Request, error: Error) -> Response {
         let response = answer_to_refusal(error).map(as_a_gate);
-        for_outside(
+        self.for_outside(
             request,
             response.unwrap_or_else(|fault| self.answer_to_fault(request, &fault)),
         )
@@ -381,17 +395,6 @@ fn answer_to_refusal(error: Error) -> Result<Response> {
 /// A client learns from this header alone that it may repeat a check, release a grant and send what only a gate takes.
 fn as_a_gate(response: Response) -> Response {
     response.with_header(Response::GATE_HEADER, "1")
-}
-
-/// Adds what HTTP's standards ask of an answer.
-fn for_outside(request: &Request, mut response: Response) -> Response {
-    if response.status == 401 {
-        response.headers.add("www-authenticate", "Bearer");
-    }
-    if request.method == Head {
-        response.body.clear();
-    }
-    response
 }
 
 fn no_route(request: &Request) -> Error {

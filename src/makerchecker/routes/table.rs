@@ -204,6 +204,9 @@ macro_rules! route_table {
                 /// Verify the whole chain
                 VerifyAudit = Get "/api/audit/verify", Loose(), Repeat, Api(reads::verify),
                     { operationId: "verifyChain", 200: AuditVerifyResult };
+                /// List all events, oldest first
+                GateEvents = Get "/api/gate/events", Strict(EventQuery), Repeat, Api(feed::events),
+                    { operationId: "listEvents", 200: EventPage };
                 /// Export the signed chain as a bundle
                 ExportBundle = Get "/api/gate/export", Strict(ExportQuery), Repeat, Export,
                     { 200: { manifest: Record<string, unknown>, events: Record<string, unknown>[],

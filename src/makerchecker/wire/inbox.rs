@@ -37,6 +37,8 @@ pub enum ExpiryCause {
     VoterLostRight,
     /// A symbolic link in the call's paths leads elsewhere.
     LinkChanged,
+    /// The database was restored from a backup, after which the approval may have been used.
+    StoreRestored,
     /// A new request took its place, and the chain does not say which of the other causes applied.
     Replaced,
 }

@@ -3,6 +3,7 @@
 //! Clients hand answers on whole, so a type that the gate never writes is here for its declaration alone.
 
 mod chains;
+mod feed;
 mod flows;
 mod gate;
 mod inbox;
@@ -13,6 +14,7 @@ mod registry;
 mod rules;
 
 pub use chains::*;
+pub use feed::*;
 pub use flows::*;
 pub use gate::*;
 pub use inbox::*;

@@ -8,8 +8,10 @@ use super::ownership::Impact;
 use crate::crypto::hex;
 use crate::error::{Error, ErrorCode, Result};
 use crate::gate::config::Config;
+use crate::gate::directory::Directory;
 use crate::gate::events::{Event, ListedKeys, PaymentPolicyLoaded, PolicyApplied, UsersConfigured};
 use crate::gate::journal::Tx;
+use crate::gate::operations::departed_users::DepartedUsers;
 use crate::gate::operations::policy::{add_policy_changes, differences, refuse_unknown_names};
 use crate::gate::operations::{Gate, OperationResult};
 use crate::gate::payments::PaymentRulebook;
@@ -231,20 +233,33 @@ impl<'a> UsersSection<'a> {
         Ok(Some(Self { impact, users }))
     }
 
-    pub fn apply(self, tx: &mut Tx, host: &dyn Host) -> Result<()> {
-        if self.impact != Impact::Same {
-            let mut salt = [0; 16];
-            host.fill_random(&mut salt)?;
-            let keys = ListedKeys {
-                salt: hex(&salt),
-                sha256: self.users.key_hashes(),
-            };
-            tx.create(Event::UsersConfigured(UsersConfigured {
-                keys: Some(keys),
-                users: self.users.roster(),
-            }))?;
+    /// Returns those who were listed before, and are users no more.
+    pub fn apply(self, tx: &mut Tx, host: &dyn Host) -> Result<DepartedUsers> {
+        if self.impact == Impact::Same {
+            return Ok(DepartedUsers::default());
         }
-        Ok(())
+        let earlier = tx.state.roster()?;
+        let mut salt = [0; 16];
+        host.fill_random(&mut salt)?;
+        let keys = ListedKeys {
+            salt: hex(&salt),
+            sha256: self.users.key_hashes(),
+        };
+        tx.create(Event::UsersConfigured(UsersConfigured {
+            keys: Some(keys),
+            users: self.users.roster(),
+        }))?;
+        let directory = Directory {
+            configured: self.users,
+            tx,
+        };
+        let mut emails = Vec::new();
+        for user in earlier.iter().flat_map(|roster| &roster.users) {
+            if directory.identity(&user.email)?.is_none() {
+                emails.push(user.email.clone());
+            }
+        }
+        Ok(DepartedUsers::as_of(tx, &emails))
     }
 }
 

@@ -20,6 +20,7 @@ pub fn warnings(config: &Config, tx: &Tx) -> Result<Vec<Warning>> {
     let mut advice = Vec::from_iter(run_time_changes(config, tx));
     advice.extend(payments_left_out(config, tx)?);
     advice.extend(directory.overruled()?);
+    advice.extend(frozen_by_itself(tx)?);
     advice.extend(unfinished_work(tx));
     let mut warnings = config.warnings(&directory.everyone()?);
     warnings.extend(advice.iter().map(Warning::advice));
@@ -33,6 +34,13 @@ fn unfinished_work(tx: &Tx) -> Option<Invalid> {
         .then_some(rollover::UNFINISHED);
     let problem = rollover.or(origin.is_dropping.then_some(prune::UNFINISHED))?;
     Some(Invalid::field("store", problem))
+}
+
+/// No person made this freeze, so each start says why it stands.
+fn frozen_by_itself(tx: &Tx) -> Result<Option<Invalid>> {
+    let freeze = tx.state.freeze()?.filter(|freeze| freeze.is_for_restore());
+    let reason = freeze.as_ref().and_then(|freeze| freeze.reason.as_ref());
+    Ok(reason.map(|reason| Invalid::field("store", &format!("the gate is frozen, as {reason}"))))
 }
 
 /// Whoever takes `payments` out of a server's config and restarts it may believe that nothing is paid.
