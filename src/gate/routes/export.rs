@@ -13,7 +13,7 @@ use crate::gate::operations::{ExportRequest, Gate, require_reader};
 use crate::gate::store::Pace;
 use crate::gate::users::Caller;
 use crate::http::Request;
-use crate::json::to_json;
+use crate::json::{Json, ObjectWriter, to_json};
 use crate::makerchecker::Route;
 use crate::makerchecker::routes::queries::ChainQuery;
 
@@ -50,6 +50,21 @@ fn export_request(request: &Request) -> Result<ExportRequest> {
     })
 }
 
+/// The line says that a subject's values were revealed, but not whose.
+fn log_line(caller: &Caller, wanted: &ExportRequest) -> Json {
+    let reveal = wanted.reveal.as_ref().map(|reveal| match reveal {
+        Reveal::All => "all",
+        Reveal::About(_) => "subject",
+    });
+    ObjectWriter::default()
+        .put("event", "export")
+        .put("user", caller.name())
+        .put_some("sessionId", wanted.session_id.as_ref())
+        .put_some("chain", wanted.chain.as_ref())
+        .put_some("reveal", reveal)
+        .finish()
+}
+
 impl Gate {
     pub(super) async fn route_export(
         self: &Rc<Self>,
@@ -63,7 +78,9 @@ impl Gate {
         require_reader(&caller)?;
         let wanted = export_request(request)?;
         visit.begin(Toll::PAGE).await?;
+        let line = log_line(&caller, &wanted);
         let export = self.export_as(&caller, wanted, Pace::Yielding).await?;
+        self.journal.monitor.tell(line);
         // About a page of it is in memory at a time.
         visit.hold_answer(Toll::PAGE.answer_bytes, connection);
         Ok(export)
