@@ -126,6 +126,7 @@ impl State {
             | Event::ChainClosed(_)
             | Event::ChainDropped(_) => Ok(()),
             Event::Genesis(_)
+            | Event::StoreRestored(_)
             | Event::PolicyChanged(_)
             | Event::RulesChanged(_)
             | Event::TotalsKeyed(_)

@@ -16,6 +16,23 @@ use crate::gate::users::restrictions_in;
 use crate::host::Millis;
 use crate::makerchecker::wire::{Freeze, GateIdentity, KeySummary, UserChanges};
 
+/// Who has frozen a gate that found its database restored.
+const GATE_ITSELF: &str = "the gate";
+
+impl Freeze {
+    pub fn is_for_restore(&self) -> bool {
+        self.by == GATE_ITSELF
+    }
+
+    pub fn denial_reason(&self) -> &'static str {
+        if self.is_for_restore() {
+            "the gate's database was restored from a backup; no call runs until it is unfrozen"
+        } else {
+            "an administrator has frozen the gate; no call runs until it is unfrozen"
+        }
+    }
+}
+
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum UserStanding {
     /// A user only for as long as a config lists them.
@@ -283,7 +300,10 @@ impl State {
             Place::ONLY,
             Freeze {
                 at: iso(header.at),
-                by: header.actor_name.into(),
+                by: match header.actor_name {
+                    "" => GATE_ITSELF.into(),
+                    name => name.into(),
+                },
                 reason: frozen.reason,
             },
         );

@@ -48,6 +48,20 @@ pub struct GrantRow {
     pub revoked_by: Option<String>,
 }
 
+/// When a start found that the database had been put back. The default stands for never.
+#[derive(Clone, Copy, Default)]
+pub struct Restore {
+    pub count: u32,
+    pub seq: u64,
+}
+
+impl Restore {
+    /// Whether what the event with this seq made may have been used in events that are lost.
+    pub fn came_after(self, seq: u64) -> bool {
+        seq < self.seq
+    }
+}
+
 #[derive(Default)]
 pub struct Registry {
     /// The skills, by reference.
@@ -69,6 +83,9 @@ pub struct Registry {
     pub last_seq: u64,
     /// The policy's hash, once somebody has asked for it since the last change.
     pub(super) hash: OnceCell<String>,
+    /// The id of the store's first chain.
+    pub store_id: String,
+    pub last_restore: Restore,
     /// When the chain began.
     pub began_at: Millis,
     /// Whether a user has ever changed it, and not only a gate's `policy` option.

@@ -6,7 +6,7 @@ mod policy;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::registry::{AgentRow, GrantRow, Registry, RoleRow, SkillRow};
+use super::registry::{AgentRow, GrantRow, Registry, Restore, RoleRow, SkillRow};
 use crate::calendar::iso;
 use crate::gate::events::{
     AgentCreated, AgentUpdated, ConstraintCreated, Event, GrantCreated, Header, Limits,
@@ -133,7 +133,16 @@ impl Registry {
         self.hash.take();
         self.was_changed_at_run_time |= change.by.is_some();
         match &change.event.0 {
-            Event::Genesis(_) => self.began_at = change.at,
+            Event::Genesis(genesis) => {
+                self.began_at = change.at;
+                self.store_id.clone_from(&genesis.instance_id);
+            }
+            Event::StoreRestored(restored) => {
+                self.last_restore = Restore {
+                    count: restored.restores,
+                    seq: change.seq,
+                }
+            }
             Event::PolicyChanged(changed) => self.change_policy(id, changed, stamp)?,
             Event::RulesChanged(change) => self.rulebook = self.rulebook.changed(change).into(),
             Event::TotalsKeyed(keyed) => self.totals_secret.clone_from(&keyed.secret),

@@ -29,8 +29,6 @@ use crate::host::LocalFuture;
 use crate::json::{CanonicalJson, Document, Json, name_of};
 use crate::limits::REQUEST_DEPTH;
 
-const FROZEN: &str = "an administrator has frozen the gate; no call runs until it is unfrozen";
-
 /// What the rules are to read in place of the session's own values.
 #[derive(Default)]
 pub struct Supposed {
@@ -152,7 +150,7 @@ impl Gate {
             None => check
                 .state
                 .freeze()?
-                .map(|_| DenialCode::GateFrozen.because(FROZEN.into())),
+                .map(|freeze| DenialCode::GateFrozen.because(freeze.denial_reason().into())),
         };
         if stop.is_some() {
             return Ok(Judgement {

@@ -124,6 +124,12 @@ impl Gate {
             payment.note_time(latest);
         }
         let mut sendable = self.check_resend(&mut payment, tx.now);
+        if tx.state.registry.last_restore.came_after(row.decided_seq) {
+            sendable = Err(FailedAttempt::not_sent(
+                KeeperHubReason::ReceiptTooOld,
+                "the gate's database was restored from a backup, and may lack what became of it",
+            ));
+        }
         if is_stopped {
             let detail = match tx.state.freeze()? {
                 Some(_) => "the gate is frozen",
