@@ -1,4 +1,5 @@
-//! Rollovers at any moment, and the whole history as an auditor has it: the archived chains and the current one.
+//! Rollovers and prunes at any moment, and the whole history as an auditor has it: the archived
+//! chains and the current one.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -8,7 +9,7 @@ use governed_tools::audit::{BundleVerdict, BundleVerifier};
 use governed_tools::error::Result;
 use governed_tools::gate::store::Pace;
 use governed_tools::gate::{Export, Gate};
-use governed_tools::host::{Host, LocalFuture};
+use governed_tools::host::{Host, LocalFuture, Millis};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -58,8 +59,15 @@ pub fn start_rollovers(world: &Rc<World>, site: &Rc<Site>) {
             let Some((process, gate)) = site.any_gate() else {
                 return;
             };
+            let prunes = clock.below(2) == 0;
             _ = process
-                .mortal(Box::pin(roll_over(gate, site.archive.clone())))
+                .mortal(Box::pin(async move {
+                    roll_over(gate.clone(), site.archive.clone()).await?;
+                    if prunes {
+                        gate.prune(Millis::MAX).await?;
+                    }
+                    Result::<()>::Ok(())
+                }))
                 .await;
         }));
     }

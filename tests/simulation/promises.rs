@@ -37,7 +37,7 @@ async fn read(site: &Site, path: &str) -> Value {
     serde_json::from_str::<Value>(&answer.body).unwrap()["items"].take()
 }
 
-/// Whatever has become of a request, a person can read it, unless a rollover has dropped it.
+/// Whatever has become of a request, a person can read it, unless a prune has dropped it.
 pub async fn approvals_can_be_reviewed(
     seed: u64,
     site: &Site,
@@ -97,6 +97,7 @@ pub async fn check(seed: u64, site: &Site, log: &Log, tally: &mut Tally) {
 
     tally.add("grouped commits", site.disk.grouped_commits.get());
     tally.add("rollovers", payloads("audit.closed").len());
+    tally.add("prunes", payloads("audit.pruned").len());
     for kind in PAYMENT_EVENTS {
         tally.add(kind, payloads(kind).len());
     }

@@ -63,6 +63,8 @@ fn options(webhook_url: Option<&str>) -> Value {
     let rate = json!({ "max": CALLS_IN_TEN_SECONDS, "window": "10s" });
     let mut options = json!({
         "signingKey": format!("-----BEGIN PRIVATE KEY-----\n{SIGNING_KEY}\n-----END PRIVATE KEY-----\n"),
+        // The promises are checked against the chain alone.
+        "keep": { "input": "chain", "output": "chain" },
         "users": [
             { "email": "runner", "apiKey": "runner" },
             { "email": "approver", "apiKey": "approver", "approver": true },

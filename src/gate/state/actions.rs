@@ -5,8 +5,8 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::State;
-use super::calls::Call;
 use crate::error::Result;
+use crate::gate::events::{Event, Header};
 use crate::gate::rows::{Direction, Place, row_kinds};
 use crate::host::Millis;
 
@@ -86,19 +86,20 @@ impl State {
         self.rows.remove::<EqualAction>(fingerprint.place(seq));
     }
 
-    /// Whether a call or a request to people still needs the event with this seq and entity.
-    pub fn is_needed_by_action(&self, seq: u64, entity_id: &str, now: Millis) -> Result<bool> {
-        let (needed, session) = match self.approval(entity_id)? {
-            Some(approval) => (approval.needed_events(now), self.session(&approval.run_id)?),
-            None => {
-                let call = self.rows.get::<Call>(Place::at(seq))?;
-                (
-                    call.map(|call| call.needed_events()).unwrap_or_default(),
-                    self.session(entity_id)?,
-                )
-            }
-        };
-        // Nothing is decided in a session once it is closed.
-        Ok(needed.contains(&seq) && session.is_none_or(|session| session.closed_at.is_none()))
+    /// Whether a call or a request to people still needs this event.
+    pub(super) fn is_needed_by_action(
+        &self,
+        header: &Header,
+        event: &Event,
+        now: Millis,
+    ) -> Result<bool> {
+        if let Event::CheckAllowed(check) = event {
+            let call = self.call(&check.session_id, &check.check_id)?;
+            // Nothing is decided in a session once it is closed.
+            return Ok(call.is_some_and(|call| call.needs_its_check())
+                && self.session(&check.session_id)?.is_some());
+        }
+        let approval = self.approval(header.entity_id)?;
+        Ok(approval.is_some_and(|approval| approval.needed_events(now).contains(&header.seq)))
     }
 }

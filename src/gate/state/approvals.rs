@@ -1,8 +1,9 @@
 //! Actions that people have been asked about, and their votes. The arguments stay in the event that
-//! asked.
+//! asked. An event may name an approval that has left, and then changes nothing of it.
 
 mod counts;
 mod deadlines;
+mod leaving;
 
 use std::rc::Rc;
 
@@ -48,11 +49,14 @@ pub struct ApprovalRequest {
     /// The request is approved once each of these has its votes.
     pub quorums: Vec<Quorum>,
     pub votes: Vec<Vote>,
-    /// Stands for the call or payment that the approval covers, until its session is closed.
+    /// Stands for the call or payment that the approval covers.
     pub(super) fingerprint: Option<Fingerprint>,
     /// What equal payments share, if it is about a payment.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) payment_fingerprint: Option<Fingerprint>,
+    /// The further fingerprints under which equal payments have been led to it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) also_found_by: Vec<Fingerprint>,
     forgets_input: bool,
     /// Whether the call has symbolic links. They stay in the event, with the arguments.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -119,6 +123,7 @@ impl ApprovalRow {
                 .then(|| serde_json::from_str(request.input.as_str()).ok())
                 .flatten()
                 .map(|payment| Fingerprint::of_payment(&payment)),
+            also_found_by: Vec::new(),
             forgets_input: request.forgets_input,
             has_links: request.links.is_some(),
             refused_voters: Vec::new(),
@@ -155,6 +160,11 @@ impl ApprovalRow {
     /// deadline.
     pub fn is_pending(&self) -> bool {
         self.phase == Phase::Asked
+    }
+
+    /// Returns the fingerprint by which an equal call finds it, for as long as that must heed it.
+    pub(super) fn indexed_by(&self) -> Option<Fingerprint> {
+        self.fingerprint.filter(|_| self.phase.binds_equal_calls())
     }
 
     pub fn rejection(&self) -> Option<&Vote> {
@@ -305,29 +315,37 @@ impl State {
         }
         let mut row = ApprovalRow::requested(header, request)?;
         row.fingerprint = Some(fingerprint);
-        self.index_equal(fingerprint, row.seq);
-
-        let lists = [
-            List::Approvals,
-            List::ApprovalsOfUser(&row.requester_id),
-            List::ApprovalsOfAgent(&row.agent),
-            List::ApprovalsOfSkill(&row.step_key),
-            List::ApprovalsWithStatus(ApprovalStatus::Pending),
-        ];
-        let in_session = row
-            .session_id()
-            .map(|id| List::ApprovalsOfSession(place_of(&id).item));
-        lists
-            .into_iter()
-            .chain(in_session)
-            .try_for_each(|list| self.add_to(list, row.seq))?;
         row.session_id()
             .map_or(Ok(()), |id| self.note_approval_in_session(&id))?;
-        self.add_to_counts(&row, None, 1)?;
-        self.add_to_counts(&row, Some(ApprovalStatus::Pending), 1)?;
-        self.add_deadline(&row)?;
+        self.add_approval(row)
+    }
+
+    /// Writes the row of an approval that the state lacks, with every way of finding it.
+    pub(super) fn add_approval(&self, row: ApprovalRow) -> Result<()> {
+        if let Some(id) = row.session_id() {
+            self.add_to(List::ApprovalsOfSession(place_of(&id).item), row.seq)?;
+        }
+        if let Some(fingerprint) = row.indexed_by() {
+            self.index_equal(fingerprint, row.seq);
+        }
+        if row.phase.is_open() {
+            self.list_open_approval(&row, true)?;
+            self.add_deadline(&row)?;
+        } else if row.subject == ApprovalSubject::Payment {
+            self.schedule_payment_approval(row.seq)?;
+        }
         self.rows.put(Place::at(row.seq), row);
         Ok(())
+    }
+
+    /// Only open approvals are listed and counted by their status.
+    fn list_open_approval(&self, row: &ApprovalRow, is_listed: bool) -> Result<()> {
+        if !row.phase.is_open() {
+            return Ok(());
+        }
+        let status = status_in(row.phase);
+        self.set_listed(List::ApprovalsWithStatus(status), row.seq, is_listed)?;
+        self.add_to_counts(row, status, if is_listed { 1 } else { -1 })
     }
 
     pub(super) fn add_vote(&self, header: &Header, vote: ApprovalDecided) -> Result<()> {
@@ -353,9 +371,9 @@ impl State {
             ApprovalDecision::Rejected => Phase::Ended(End::Rejected),
         };
         self.move_open_approval(header.entity_id, phase)?;
-        let approval = self
-            .rows
-            .require::<ApprovalRow>(place_of(header.entity_id))?;
+        let Some(approval) = self.approval(header.entity_id)? else {
+            return Ok(());
+        };
         match (approval.subject, outcome, approval.call_seq) {
             (ApprovalSubject::Payment, ApprovalDecision::Rejected, Some(seq)) => {
                 self.reject_payment(seq)
@@ -401,23 +419,16 @@ impl State {
         self.change_approval(place_of(id), &|row| row.call_seq = Some(seq))
     }
 
-    pub(super) fn use_approval(&self, id: &str) -> Result<()> {
-        self.change_approval(place_of(id), &|row| row.phase = Phase::Ended(End::Used))
+    /// `call_seq` is the seq of the check or the payment that uses it.
+    pub(super) fn use_approval(&self, id: &str, call_seq: u64) -> Result<()> {
+        self.change_approval(place_of(id), &|row| {
+            row.phase = Phase::Ended(End::Used);
+            row.call_seq = Some(call_seq);
+        })
     }
 
     pub(super) fn reopen_approval(&self, id: &str) -> Result<()> {
         self.change_approval(place_of(id), &|row| row.phase = Phase::Approved)
-    }
-
-    /// Marks the approval as used again, for a call that was released and has run after all. An
-    /// approval that has ended since stays as it is.
-    pub(super) fn use_approval_again(&self, approval_seq: u64, call_seq: u64) -> Result<()> {
-        self.change_approval(Place::at(approval_seq), &|row| {
-            if row.phase == Phase::Approved {
-                row.phase = Phase::Ended(End::Used);
-                row.call_seq = Some(call_seq);
-            }
-        })
     }
 
     pub(super) fn note_end_reported(&self, id: &str) -> Result<()> {
@@ -426,11 +437,10 @@ impl State {
         self.change_approval(place_of(id), &tell_of_end)
     }
 
-    /// No call of a closed session is checked again, so nothing that stems from its arguments is
-    /// kept.
+    /// No call of a closed session is checked again, so none of its approvals stays.
     pub(super) fn close_approval(&self, seq: u64, at: Millis) -> Result<()> {
         self.cut_approval_short(seq, at, ExpiryCause::SessionClosed)?;
-        self.change_approval(Place::at(seq), &|row| row.fingerprint = None)
+        self.drop_approval(seq)
     }
 
     /// Moves an open approval to this phase. One that has ended stays as it is.
@@ -457,34 +467,38 @@ impl State {
     }
 
     /// Keeps the lists, the counts, the deadlines and the index of equal actions in step with the
-    /// row.
+    /// row, and drops the row once nothing can read it.
     fn change_approval(&self, place: Place, change: &dyn Fn(&mut ApprovalRow)) -> Result<()> {
-        let before = self.rows.require::<ApprovalRow>(place)?;
+        let Some(before) = self.rows.get::<ApprovalRow>(place)? else {
+            return Ok(());
+        };
         let mut row = ApprovalRow::clone(&before);
         change(&mut row);
-        let [from, to] = [before.phase, row.phase].map(status_in);
-        if from != to {
-            self.remove_from(List::ApprovalsWithStatus(from), row.seq)?;
-            self.add_to(List::ApprovalsWithStatus(to), row.seq)?;
-            self.add_to_counts(&row, Some(from), -1)?;
-            self.add_to_counts(&row, Some(to), 1)?;
+        if before.phase != row.phase {
+            self.list_open_approval(&before, false)?;
+            self.list_open_approval(&row, true)?;
         }
         if before.phase.is_open() && !row.phase.is_open() {
             self.remove_deadline(&before)?;
             if row.forgets_input {
                 self.forget(Forget::ApprovalInput(row.seq));
             }
+            if row.subject == ApprovalSubject::Payment {
+                self.schedule_payment_approval(row.seq)?;
+            }
         } else if row.phase.is_open() && !before.phase.is_open() {
             self.add_deadline(&row)?;
         }
-        let indexed_by =
-            |row: &ApprovalRow| row.fingerprint.filter(|_| row.phase.binds_equal_calls());
-        match (indexed_by(&before), indexed_by(&row)) {
+        match (before.indexed_by(), row.indexed_by()) {
             (Some(fingerprint), None) => self.unindex_equal(fingerprint, row.seq),
             (None, Some(fingerprint)) => self.index_equal(fingerprint, row.seq),
             _ => {}
         }
+        let is_finished = row.is_finished_with();
         self.rows.put(place, row);
+        if is_finished {
+            self.drop_approval(before.seq)?;
+        }
         Ok(())
     }
 }

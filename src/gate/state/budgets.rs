@@ -102,7 +102,7 @@ impl State {
                 &self.total(account, window, 0, at)?,
                 &Decimal::parse(&charge.amount_usd),
             );
-            self.set_total(account, window, 0, at, total);
+            self.set_total(account, window, 0, at, total)?;
         }
         Ok(())
     }

@@ -2,12 +2,13 @@
 //! way as a new event does.
 
 pub mod actions;
-pub mod activity;
 pub mod approvals;
 mod budgets;
 pub mod calls;
 mod chains;
+mod clock;
 pub mod configured;
+mod departures;
 pub mod erasures;
 pub mod executions;
 pub mod lists;
@@ -27,7 +28,8 @@ use std::cell::{Cell, RefCell};
 
 use self::registry::Registry;
 use self::registry_changes::RegistryChange;
-use super::events::{Event, Genesis, Header};
+use self::sessions::Session;
+use super::events::{Event, Header};
 use super::rows::{Direction, Place, Rows, unreadable_state};
 use crate::error::Result;
 use crate::host::Millis;
@@ -69,18 +71,28 @@ impl Forget {
 
 impl State {
     pub fn apply(&self, header: &Header, event: Event) -> Result<()> {
+        // This changes no row, so the snapshot that a rollover names is also the state after it.
+        if matches!(&event, Event::Genesis(genesis) if genesis.previous.is_some()) {
+            return Ok(());
+        }
+        let steps = departures::steps_of(&event);
+        self.note_time(header)?;
+        self.change_rows(header, event)?;
+        self.sweep(header, steps)
+    }
+
+    fn change_rows(&self, header: &Header, event: Event) -> Result<()> {
         self.queue_notification(header, &event)?;
         match event {
             Event::CheckAllowed(check) => self.allow_call(header, check),
             Event::Blocked(check) | Event::SodViolation(check) | Event::LimitViolation(check) => {
-                self.deny_call(header, check)
+                self.deny_call(header, &check)
             }
             Event::ResultRecorded(record) => self.record_call(header, &record),
             Event::CheckReleased(released) => self.release_call(header, &released),
-            Event::CheckPaused(paused) => self.pause_call(&paused),
+            Event::CheckPaused(paused) => self.pause_call(header, &paused),
             Event::CheckResumed(resumed) => self.resume_call(header, &resumed),
-            Event::SessionOpened(opened) => self.open_session(header, &opened),
-            Event::SessionErased(_) => self.erase_session(header),
+            Event::SessionOpened(opened) => self.add_session(Session::opened(header, &opened)),
             Event::ErasureBegun(begun) => self.begin_erasure(header, begun),
             Event::ErasureFinished(_) => self.finish_erasure(header),
             Event::SessionClosed(_) => self.close_session(header),
@@ -116,14 +128,12 @@ impl State {
             Event::PolicyApplied(applied) => self.note_policy(applied),
             Event::PaymentPolicyLoaded(loaded) => self.note_payment_policy(header.seq, loaded),
             Event::ChainArchived(archived) => self.note_archived(archived),
-            Event::ChainPruned(pruned) => self.note_pruned(&pruned),
+            Event::ChainPruned(pruned) => {
+self.note_pruned(&pruned)?;
+self.schedule_pruned_payments(pruned.through_seq)
+}
             Event::RetentionClaimed(claimed) => self.lease_retention(&claimed),
-            // These change no row, so the snapshot that a rollover names is also the state after
-            // it.
-            Event::Genesis(Genesis {
-                previous: Some(_), ..
-            })
-            | Event::ChainClosed(_)
+            Event::SessionErased(_) | Event::StateSwept(_) | Event::ChainClosed(_)
             | Event::ChainDropped(_) => Ok(()),
             Event::Genesis(_)
             | Event::StoreRestored(_)
@@ -158,13 +168,11 @@ impl State {
             return Ok(true);
         }
         match event {
-            Event::SessionOpened(_) => Ok(self
-                .session(header.entity_id)?
-                .is_some_and(|session| session.closed_at.is_none())),
+            Event::SessionOpened(_) => Ok(self.session(header.entity_id)?.is_some()),
             _ if event.entity_type() == "payment" => {
                 self.is_needed_by_payment(event, header.at, now)
             }
-            _ => self.is_needed_by_action(header.seq, header.entity_id, now),
+            _ => self.is_needed_by_action(header, event, now),
         }
     }
 

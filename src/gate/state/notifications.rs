@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::State;
+use super::clock::Tempo;
+use super::departures::Departure;
 use crate::calendar::DAY;
 use crate::error::Result;
 use crate::gate::events::{DeliveryStep, DenialCode, Event, Header, NotificationType};
@@ -75,8 +77,8 @@ impl State {
         while let Some((item, cursor)) = self.rows.seek::<Cursor>(Place::at(from), Direction::Up)? {
             let next = self
                 .rows
-                .get::<QueueItem>(in_queue(kind, cursor.done + 1))?;
-            if cursor.kind == Some(kind) && next.is_some_and(|next| next.0 <= header.seq) {
+                .seek::<QueueItem>(in_queue(kind, cursor.done + 1), Direction::Up)?;
+            if cursor.kind == Some(kind) && next.is_some_and(|(_, next)| next.0 <= header.seq) {
                 return Ok(true);
             }
             let Some(after) = item.checked_add(1) else {
@@ -91,9 +93,25 @@ impl State {
         Ok(self.rows.copy_or_default::<QueueItem>(in_queue(kind, 0))?.0)
     }
 
-    /// Returns the seq of the queue's event with this number, counted from 1.
-    pub fn queued_seq(&self, kind: NotificationType, number: u64) -> Result<u64> {
-        Ok(self.rows.require::<QueueItem>(in_queue(kind, number))?.0)
+    /// Returns the seq of the queue's event with this number, counted from 1. Returns `None` once
+    /// it is so old that every receiver has given it up.
+    pub fn queued_seq(&self, kind: NotificationType, number: u64) -> Result<Option<u64>> {
+        let item = self.rows.get::<QueueItem>(in_queue(kind, number))?;
+        Ok(item.map(|item| item.0))
+    }
+
+    pub(super) fn put_notification(&self, place: Place, seq: u64) -> Result<()> {
+        self.rows.put(place, QueueItem(seq));
+        // Item 0 is the queue's length, which stays.
+        if place.item > 0 {
+            let due = self.moment_after(Tempo::Long, GIVE_UP_MS)?;
+            self.schedule(due, Departure::Notification(place))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn drop_notification(&self, place: Place) {
+        self.rows.remove::<QueueItem>(place);
     }
 
     pub fn cursor(&self, subscription_id: &str) -> Result<Option<Cursor>> {
@@ -125,8 +143,7 @@ impl State {
         }
         if let Some(length) = self.rows.get::<QueueItem>(in_queue(kind, 0))? {
             self.rows.put(in_queue(kind, 0), QueueItem(length.0 + 1));
-            self.rows
-                .put(in_queue(kind, length.0 + 1), QueueItem(header.seq));
+            self.put_notification(in_queue(kind, length.0 + 1), header.seq)?;
             self.has_urgent_news
                 .update(|has| has || kind != NotificationType::CallDenied);
         }

@@ -2,24 +2,26 @@
 //! makes two of them equal. Requests and receipts stay in their events.
 
 mod approvals;
+mod leaving;
 
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
+use self::leaving::NonceTerm;
 use super::State;
 use super::actions::Fingerprint;
 use super::approvals::ApprovalRow;
+use super::clock::{Moment, Tempo};
 use super::executions::Execution;
 use super::lists::List;
-use super::sessions::place_of;
-use crate::calendar::DAY;
+use crate::calendar::{DAY, Timestamp};
 use crate::error::Result;
 use crate::gate::action::{Action, End, Phase, Subject};
 use crate::gate::events::{Event, Header, PaymentDecided, PaymentFailed, ShownPurchase};
 use crate::gate::rows::{Place, row_kinds};
 use crate::host::Millis;
-use crate::makerchecker::wire::{CheckDecision, PaymentOutcome};
+use crate::makerchecker::wire::PaymentOutcome;
 use crate::sbo3l::wire::{Decision, PaymentRequest};
 
 /// A payment's seq is that of the first event with its nonce. One that needs approval is decided
@@ -30,7 +32,6 @@ pub type PaymentRow = Action<Payment>;
 pub struct Payment {
     pub request_hash: String,
     pub agent: String,
-    pub owner_id: String,
     /// This is `None` if the policy could not be evaluated.
     pub decision: Option<Decision>,
     pub decided_at: Millis,
@@ -49,9 +50,13 @@ pub struct Payment {
     /// This is set if the gate itself sends the payment.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub execution: Option<Execution>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    nonce_term: Option<NonceTerm>,
+    /// No prune takes it before then, so that a repeat gets its receipt for a day.
+    stays_until: Option<Moment>,
 }
 
-/// The seq of the payment that spent a nonce.
+/// The seq of the payment that spent a nonce. It may outlast that payment's row.
 #[derive(Clone, Serialize, Deserialize)]
 struct SpentNonce(u64);
 
@@ -112,14 +117,6 @@ impl PaymentRow {
                 .is_some_and(|execution| execution.is_for_every_key),
         }
     }
-
-    fn lists(&self) -> [List<'_>; 3] {
-        [
-            List::PaymentsOfUser(&self.owner_id),
-            List::PaymentsOfAgent(&self.agent),
-            List::PaymentsWithOutcome(self.outcome()),
-        ]
-    }
 }
 
 impl State {
@@ -127,11 +124,14 @@ impl State {
         self.rows.require(Place::at(seq))
     }
 
+    pub fn is_nonce_spent(&self, nonce: &str) -> Result<bool> {
+        Ok(self.rows.get::<SpentNonce>(Place::named(&[nonce]))?.is_some())
+    }
+
+    /// Returns `None` for a nonce that is unspent, or whose payment a prune has taken.
     pub fn payment_with_nonce(&self, nonce: &str) -> Result<Option<Rc<PaymentRow>>> {
-        self.rows
-            .get::<SpentNonce>(Place::named(&[nonce]))?
-            .map(|spent| self.payment(spent.0))
-            .transpose()
+        let spent = self.rows.get::<SpentNonce>(Place::named(&[nonce]))?;
+        spent.map_or(Ok(None), |spent| self.rows.get(Place::at(spent.0)))
     }
 
     /// Returns `None` for a key that is free. A payment that KeeperHub refused has freed its key.
@@ -152,6 +152,7 @@ impl State {
             .collect()
     }
 
+    /// Returns `None` if it asked for none, or that has left the state.
     pub fn approval_of_payment(&self, payment: &PaymentRow) -> Result<Option<Rc<ApprovalRow>>> {
         payment
             .approval_id
@@ -171,9 +172,10 @@ impl State {
             return Ok(true);
         }
         if let Event::PaymentDecided(PaymentDecided { nonce, .. }) | Event::PaymentFailed(PaymentFailed { nonce, .. }) = event
-            && let Some(id) = self.payment_with_nonce(nonce)?.and_then(|payment| payment.approval_id.clone())
+            && let Some(payment) = self.payment_with_nonce(nonce)?
+            && let Some(approval) = self.approval_of_payment(&payment)?
             // The review of an approval shows each decision of its payment.
-            && self.is_needed_by_action(place_of(&id).item, &id, now)?
+            && !approval.needed_events(now).is_empty()
         {
             return Ok(true);
         }
@@ -187,12 +189,6 @@ impl State {
 
     pub(super) fn decide_payment(&self, header: &Header, decided: PaymentDecided) -> Result<()> {
         let decision = decided.receipt.decision;
-        match decision {
-            Decision::Allow => self.count_decision(header.at, CheckDecision::Allowed)?,
-            Decision::Deny => self.count_decision(header.at, CheckDecision::Denied)?,
-            Decision::RequiresHuman => {}
-        }
-        self.note_time_of_call(header)?;
         self.charge_budgets(&decided.agent_id, &decided.charges, header.at)?;
         let decisions = self.payment_count()?.decisions + 1;
         self.rows.put(
@@ -208,25 +204,22 @@ impl State {
             &decided.nonce,
             &decided.request_hash,
             &decided.agent_id,
+            decided.expiry,
         )?;
         payment.decision = Some(decision);
         if let Some(id) = &decided.approval_id {
-            let approval = self.rows.require::<ApprovalRow>(place_of(id))?;
             payment.approval_id = Some(id.clone());
             payment.phase = Phase::Ended(End::Held);
             self.note_call_of_approval(id, payment.seq)?;
-            if approval.run_id != decided.request_hash {
-                self.list_under_both_requests(&approval, &decided.request_hash, header.seq)?;
-            }
             match decision {
-                Decision::Allow => self.use_approval(id)?,
+                Decision::Allow => self.use_approval(id, payment.seq)?,
                 Decision::RequiresHuman => {
                     let purchase = decided.purchase_fingerprint.as_ref();
                     payment.shown_purchase = purchase.and_then(|purchase| purchase.shown.clone());
-                    purchase.map_or(Ok(()), |purchase| self.share_approval(&approval, purchase))?;
+                    purchase.map_or(Ok(()), |purchase| self.share_approval(id, purchase))?;
                 }
                 // An approval that is open outlasts a denial, as by a budget or a freeze.
-                Decision::Deny if approval.phase.is_open() => {}
+                Decision::Deny if self.approval(id)?.is_some_and(|it| it.phase.is_open()) => {}
                 Decision::Deny => self.note_end_reported(id)?,
             }
         }
@@ -255,6 +248,7 @@ impl State {
             &failed.nonce,
             &failed.request_hash,
             &failed.agent_id,
+            failed.expiry,
         )?)
     }
 
@@ -266,16 +260,12 @@ impl State {
         nonce: &str,
         request_hash: &str,
         agent: &str,
+        expiry: Option<Timestamp>,
     ) -> Result<PaymentRow> {
         let place = Place::named(&[nonce]);
-        let earlier = self
-            .rows
-            .get::<SpentNonce>(place)?
-            .map(|spent| self.payment(spent.0))
-            .transpose()?;
+        let earlier = self.payment_with_nonce(nonce)?;
         if earlier.is_none() {
             self.rows.put(place, SpentNonce(header.seq));
-            self.add_to(List::Payments, header.seq)?;
         }
         let earlier = earlier.as_deref();
         Ok(Action {
@@ -285,7 +275,6 @@ impl State {
             details: Payment {
                 request_hash: request_hash.into(),
                 agent: agent.into(),
-                owner_id: header.actor_id.into(),
                 decision: None,
                 decided_at: header.at,
                 decided_seq: header.seq,
@@ -294,23 +283,22 @@ impl State {
                 shown_purchase: earlier.and_then(|earlier| earlier.shown_purchase.clone()),
                 fingerprint: None,
                 execution: None,
+                nonce_term: expiry
+                    .map(|expiry| self.nonce_term(header, place, expiry.0))
+                    .transpose()?,
+                stays_until: None,
             },
         })
     }
 
     /// Writes the payment's row, and keeps the lists in step with it.
-    pub(super) fn put_payment(&self, payment: PaymentRow) -> Result<()> {
+    pub(super) fn put_payment(&self, mut payment: PaymentRow) -> Result<()> {
         let seq = payment.seq;
         if let Some(before) = self.rows.get::<PaymentRow>(Place::at(seq))? {
-            before
-                .lists()
-                .into_iter()
-                .try_for_each(|list| self.remove_from(list, seq))?;
+            self.remove_from(List::PaymentsWithOutcome(before.outcome()), seq)?;
         }
-        payment
-            .lists()
-            .into_iter()
-            .try_for_each(|list| self.add_to(list, seq))?;
+        self.add_to(List::PaymentsWithOutcome(payment.outcome()), seq)?;
+        payment.stays_until = Some(self.moment_after(Tempo::Long, DAY)?);
         self.rows.put(Place::at(seq), payment);
         Ok(())
     }
@@ -322,7 +310,7 @@ impl State {
         answer_seq: Option<u64>,
     ) {
         if let Some(key) = key_sha256 {
-            self.rows.put(
+            self.put_payment_key(
                 Place::named(&[key]),
                 PaymentKey {
                     payment_seq,

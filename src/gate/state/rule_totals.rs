@@ -1,7 +1,11 @@
 //! The totals of rules. A row is named by a keyed hash, since a `per` value is often a person's
 //! address.
 
+use serde::{Deserialize, Serialize};
+
 use super::State;
+use super::clock::{Moment, Tempo};
+use super::departures::Departure;
 use super::totals::Account;
 use crate::calendar::DAY;
 use crate::crypto::{from_hex, hex, hmac_sha256};
@@ -12,7 +16,14 @@ use crate::gate::rows::{Place, row_kinds, unreadable_state};
 use crate::host::Millis;
 use crate::policy::rules::{Charge, RollingTotal, Rule, RuleTotal, TimeSpan, Window};
 
-row_kinds! { RollingTotal: RollingTotal }
+#[derive(Clone, Serialize, Deserialize)]
+struct RollingRow {
+    total: RollingTotal,
+    /// By then its latest charge has left the window.
+    stays_until: Moment,
+}
+
+row_kinds! { RollingRow: RollingTotal }
 
 fn place_of_total(total: &str) -> Result<Place> {
     let group = from_hex(total).ok_or_else(|| unreadable_state("has a charge to no total"))?;
@@ -72,9 +83,9 @@ impl State {
         match window {
             Window::Fixed(window) => self.total(Account(place), window, session_seq, now),
             Window::Rolling(length) => {
-                let total = self.rows.get::<RollingTotal>(place)?;
-                Ok(total
-                    .map(|total| total.used(&self.rolling_span(length, now)))
+                let row = self.rows.get::<RollingRow>(place)?;
+                Ok(row
+                    .map(|row| row.total.used(&self.rolling_span(length, now)))
                     .unwrap_or_default())
             }
         }
@@ -101,13 +112,38 @@ impl State {
         match window {
             Window::Fixed(window) => {
                 let total = self.total(account, window, session_seq, at)?.plus(amount);
-                self.set_total(account, window, session_seq, at, total);
+                self.set_total(account, window, session_seq, at, total)
             }
             Window::Rolling(length) => {
-                let mut total: RollingTotal = self.rows.copy_or_default(account.0)?;
+                let row = self.rows.get::<RollingRow>(account.0)?;
+                let mut total = row.map(|row| row.total.clone()).unwrap_or_default();
                 total.add(amount, at, length, &self.rolling_span(length, at));
-                self.rows.put(account.0, total);
+                self.put_rolling_total(account.0, total, length)
             }
+        }
+    }
+
+    /// Writes a total that has just been charged, and sees to it that a new one leaves in its time.
+    pub(super) fn put_rolling_total(
+        &self,
+        place: Place,
+        total: RollingTotal,
+        length: Millis,
+    ) -> Result<()> {
+        let stays_until = self.moment_after(Tempo::Long, length.max(DAY))?;
+        if self.rows.get::<RollingRow>(place)?.is_none() {
+            self.schedule(stays_until, Departure::RollingTotal(place))?;
+        }
+        self.rows.put(place, RollingRow { total, stays_until });
+        Ok(())
+    }
+
+    pub(super) fn drop_rolling_total(&self, place: Place) -> Result<()> {
+        let stays_until = self.rows.require::<RollingRow>(place)?.stays_until;
+        if self.has_come(stays_until)? {
+            self.rows.remove::<RollingRow>(place);
+        } else {
+            self.schedule(stays_until, Departure::RollingTotal(place))?;
         }
         Ok(())
     }
@@ -126,12 +162,14 @@ impl State {
                 let total = self
                     .total(account, window, session_seq, charged_at)?
                     .minus(amount);
-                self.set_total(account, window, session_seq, charged_at, total);
+                self.set_total(account, window, session_seq, charged_at, total)?;
             }
             Window::Rolling(length) => {
-                let mut total: RollingTotal = self.rows.copy_or_default(account.0)?;
-                total.refund(amount, charged_at, length);
-                self.rows.put(account.0, total);
+                if let Some(row) = self.rows.get::<RollingRow>(account.0)? {
+                    let mut row = RollingRow::clone(&row);
+                    row.total.refund(amount, charged_at, length);
+                    self.rows.put(account.0, row);
+                }
             }
         }
         Ok(())

@@ -1,7 +1,7 @@
-//! Sessions, with what their limits and conflicts of duty depend on. A session's label stays in the
-//! event that opened it.
+//! Open sessions, with what their limits and conflicts of duty depend on. A session's label stays
+//! in the event that opened it.
 
-pub(super) mod gateway;
+mod gateway;
 
 use std::rc::Rc;
 
@@ -43,17 +43,22 @@ pub struct Session {
     /// Whether any of its calls has asked for approval.
     pub has_approval: bool,
     ref_digest: Option<Rc<str>>,
+    /// A closed session has no row, so only one that is rebuilt from history has this.
     pub closed_at: Option<Millis>,
     /// The ids of the roles that have had a check allowed, sorted.
     pub acted_roles: Rc<Vec<String>>,
-    /// The registry's agents that have made a check, sorted.
-    pub agents: Rc<Vec<String>>,
     /// The skills that have had a check allowed, in the order of their first.
     #[serde(default)]
     pub ran: Rc<Vec<String>>,
+    /// The registry's agents that have made a check, sorted. History has this and the counts too,
+    /// but not for the calls that a rollover of store format 2 dropped.
+    pub agents: Rc<Vec<String>>,
     pub allowed: u64,
     /// How many calls were denied. Calls that wait for approval are not counted.
     pub denied: u64,
+    /// The place of the departure of its ended claims, while it has any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) claims_departure: Option<Place>,
 }
 
 /// The number of allowed checks of one skill in one session.
@@ -67,14 +72,10 @@ pub fn place_of(id: &str) -> Place {
     Place::at(seq_of_event_id(id).unwrap_or(0))
 }
 
-/// Adds a name to a sorted set, and returns whether it is new.
-pub(super) fn insert_sorted(set: &mut Rc<Vec<String>>, name: &str) -> bool {
-    let missing_at = set
-        .binary_search_by(|member| member.as_str().cmp(name))
-        .err();
-    missing_at
-        .map(|place| Rc::make_mut(set).insert(place, name.into()))
-        .is_some()
+pub(super) fn insert_sorted(set: &mut Rc<Vec<String>>, name: &str) {
+    if let Err(place) = set.binary_search_by(|member| member.as_str().cmp(name)) {
+        Rc::make_mut(set).insert(place, name.into());
+    }
 }
 
 /// Stands for the reference of a session of store format 1 or 2, which has it on the chain.
@@ -88,6 +89,15 @@ impl Session {
     pub fn unopened(email: &str) -> Self {
         Self {
             opened_by: email.into(),
+            ..Self::default()
+        }
+    }
+
+    /// Stands in for a session that has closed, when one of its calls is released or recorded.
+    pub(super) fn closed(seq: u64) -> Self {
+        Self {
+            seq,
+            closed_at: Some(0),
             ..Self::default()
         }
     }
@@ -116,23 +126,17 @@ impl Session {
             }),
             closed_at: None,
             acted_roles: Rc::default(),
-            agents: Rc::default(),
             ran: Rc::default(),
+            agents: Rc::default(),
             allowed: 0,
             denied: 0,
+            claims_departure: None,
         }
     }
 
     pub fn is_open_to(&self, caller: &Caller) -> bool {
         (caller.may_see(&self.owner_id) || self.shared_with.contains(&caller.id))
             && caller.visible_seqs().contains(&self.seq)
-    }
-
-    /// Returns the ids of the session's owner and of the users it is shared with.
-    pub(super) fn members(&self) -> impl Iterator<Item = &str> {
-        [&*self.owner_id]
-            .into_iter()
-            .chain(self.shared_with.iter().map(String::as_str))
     }
 
     pub(super) fn invocations_place(&self, skill_id: &str) -> Place {
@@ -144,6 +148,7 @@ impl Session {
 }
 
 impl State {
+    /// Returns `None` unless the session is open.
     pub fn session(&self, id: &str) -> Result<Option<Rc<Session>>> {
         Ok(self
             .rows
@@ -203,39 +208,37 @@ impl State {
             .0)
     }
 
-    pub(super) fn open_session(&self, header: &Header, opened: &SessionOpened) -> Result<()> {
-        let session = Session::opened(header, opened);
-        let by_ref = session.ref_digest.as_deref().map(List::OpenSessionsWithRef);
-        for list in session
-            .members()
-            .map(List::SessionsOfUser)
-            .chain([List::Sessions])
-            .chain(by_ref)
-        {
-            self.add_to(list, header.seq)?;
+    pub(super) fn add_session(&self, session: Session) -> Result<()> {
+        if let Some(digest) = &session.ref_digest {
+            self.add_to(List::OpenSessionsWithRef(digest), session.seq)?;
         }
-        self.rows.put(Place::at(header.seq), session);
+        self.rows.put(Place::at(session.seq), session);
         Ok(())
     }
 
+    /// Removes the session, and sees to it that all that hangs on it leaves too.
     pub(super) fn close_session(&self, header: &Header) -> Result<()> {
-        let place = place_of(header.entity_id);
-        let mut session: Session = self.rows.copy(place)?;
-        if let Some(digest) = session.ref_digest.take() {
-            self.remove_from(List::OpenSessionsWithRef(&digest), place.item)?;
+        let session = self.rows.require::<Session>(place_of(header.entity_id))?;
+        let seq = session.seq;
+        self.rows.remove::<Session>(Place::at(seq));
+        if let Some(digest) = &session.ref_digest {
+            self.remove_from(List::OpenSessionsWithRef(digest), seq)?;
         }
-        self.unrank_session(session.seq)?;
-        self.rows.put(
-            place,
-            Session {
-                closed_at: Some(header.at),
-                ..session
-            },
-        );
-        let approvals = self.all_in(List::ApprovalsOfSession(place.item))?;
-        approvals
-            .into_iter()
-            .try_for_each(|seq| self.close_approval(seq, header.at))
+        let mut next = Place {
+            group: seq.into(),
+            item: 0,
+        };
+        while let Some((item, _)) = self.rows.seek::<Invocations>(next, Direction::Up)? {
+            self.rows.remove::<Invocations>(next.with_item(item));
+            next.item = item + 1;
+        }
+        for approval_seq in self.all_in(List::ApprovalsOfSession(seq))? {
+            self.close_approval(approval_seq, header.at)?;
+        }
+        self.unrank_session(seq)?;
+        self.hasten_ended_claims(&session)?;
+        self.schedule_totals_of(seq)?;
+        self.schedule_calls_of(seq)
     }
 
     pub(super) fn note_approval_in_session(&self, session_id: &str) -> Result<()> {
@@ -244,18 +247,6 @@ impl State {
             place,
             Session {
                 has_approval: true,
-                ..self.rows.copy(place)?
-            },
-        );
-        Ok(())
-    }
-
-    pub(super) fn erase_session(&self, header: &Header) -> Result<()> {
-        let place = place_of(header.entity_id);
-        self.rows.put(
-            place,
-            Session {
-                is_erased: true,
                 ..self.rows.copy(place)?
             },
         );

@@ -1,9 +1,12 @@
 //! Running totals. Each window has a row of its own, so a clock that jumps finds the total of
-//! whichever window it lands in.
+//! whichever window it lands in. A window's row leaves once the window after it is over too, and
+//! a session's when the session closes.
 
 use serde::{Deserialize, Serialize};
 
 use super::State;
+use super::clock::{Moment, Tempo};
+use super::departures::{Departure, Rest};
 use crate::calendar::{DAY, start_of_day, start_of_month, start_of_week};
 use crate::decimal::Decimal;
 use crate::error::Result;
@@ -12,9 +15,9 @@ use crate::host::Millis;
 use crate::json::Value;
 use crate::policy::limits::{Quota, QuotaWindow};
 
-/// A clock that reads earlier than the chain's first event is wrong, so it takes the total of a
-/// later window up to this far ahead. A total beyond that is taken to come from a wrong clock
-/// itself.
+/// A clock that reads earlier than the chain's first event, or than the end of a total that has
+/// left, is wrong. So it takes the total of a later window up to this far ahead. A total beyond
+/// that is taken to come from a wrong clock itself.
 const LONGEST_SETBACK: Millis = 62 * DAY;
 
 /// A quota is added up for every window, since its total follows the agent into a role whose window
@@ -34,7 +37,51 @@ struct Total(Decimal);
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct LatestSession(u64);
 
-row_kinds! { Total: Total, LatestSession: LatestSession }
+/// The place of a total of the session whose seq is the row's group.
+#[derive(Clone, Serialize, Deserialize)]
+struct TotalOfSession(Place);
+
+/// The latest time at which any total that has left would count.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct ForgottenTotals(Millis);
+
+row_kinds! {
+    Total: Total,
+    LatestSession: LatestSession,
+    TotalOfSession: TotalOfSession,
+    ForgottenTotals: ForgottenTotals,
+}
+
+/// What a total's row is for, as its item says.
+pub(super) enum TotalSpan {
+    Session(u64),
+    Calendar { start: Millis, length: Millis },
+    Lifetime,
+}
+
+impl TotalSpan {
+    pub fn of(place: Place) -> Self {
+        let start = place.item & ((1 << 56) - 1);
+        let calendar = |days| Self::Calendar {
+            start: start as Millis,
+            length: days * DAY,
+        };
+        match place.item >> 56 {
+            1 => Self::Session(start),
+            2 => calendar(1),
+            3 => calendar(7),
+            4 => calendar(31),
+            _ => Self::Lifetime,
+        }
+    }
+}
+
+fn among_totals_of(session_seq: u64, item: u64) -> Place {
+    Place {
+        group: session_seq.into(),
+        item,
+    }
+}
 
 /// What is being added up. Its totals, for all windows, are one group of rows.
 #[derive(Clone, Copy)]
@@ -93,8 +140,11 @@ impl State {
         now: Millis,
     ) -> Result<Decimal> {
         let place = account.place(window, session_seq, now);
+        if let Some(total) = self.rows.get::<Total>(place)? {
+            return Ok(total.0.clone());
+        }
         let furthest = match in_next_window(window, now) {
-            Some(_) if now < self.registry.began_at => now + LONGEST_SETBACK,
+            Some(_) if self.is_surely_set_back(now)? => now + LONGEST_SETBACK,
             Some(next) => next,
             None => now,
         };
@@ -115,9 +165,71 @@ impl State {
         session_seq: u64,
         at: Millis,
         total: Decimal,
-    ) {
+    ) -> Result<()> {
+        self.put_total(account.place(window, session_seq, at), total)
+    }
+
+    fn is_surely_set_back(&self, now: Millis) -> Result<bool> {
+        let ForgottenTotals(until) = self.rows.copy_or_default(Place::ONLY)?;
+        Ok(now < until.max(self.registry.began_at))
+    }
+
+    /// Writes a total, and sees to it that a new one leaves in its time.
+    pub(super) fn put_total(&self, place: Place, total: Decimal) -> Result<()> {
+        let is_new = self.rows.get::<Total>(place)?.is_none();
+        self.rows.put(place, Total(total));
+        match TotalSpan::of(place) {
+            TotalSpan::Session(seq) if is_new => self.rows.put(
+                among_totals_of(seq, place.group as u64),
+                TotalOfSession(place),
+            ),
+            TotalSpan::Calendar { start, length } if is_new => {
+                let ends_at = start + length;
+                let due = self.moment_after(Tempo::Long, 2 * length)?;
+                self.schedule(due, Departure::Total { place, ends_at })?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub(super) fn drop_total(&self, place: Place, ends_at: Millis, now: Millis) -> Result<()> {
+        // The total was made by a clock that was ahead, and its window is still to come.
+        if now < ends_at {
+            let later = self.moment_after(Tempo::Long, ends_at - now)?;
+            return self
+                .schedule(later, Departure::Total { place, ends_at })
+                .map(drop);
+        }
+        self.rows.remove::<Total>(place);
+        let ForgottenTotals(until) = self.rows.copy_or_default(Place::ONLY)?;
         self.rows
-            .put(account.place(window, session_seq, at), Total(total));
+            .put(Place::ONLY, ForgottenTotals(until.max(ends_at)));
+        Ok(())
+    }
+
+    pub(super) fn schedule_totals_of(&self, session_seq: u64) -> Result<()> {
+        let first = self
+            .rows
+            .seek::<TotalOfSession>(among_totals_of(session_seq, 0), Direction::Up)?;
+        if let Some((from, _)) = first {
+            let totals = Departure::SessionTotals { session_seq, from };
+            self.schedule(Moment::AT_ONCE, totals)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn drop_session_total(&self, session_seq: u64, from: u64) -> Result<Rest> {
+        let next = self
+            .rows
+            .seek::<TotalOfSession>(among_totals_of(session_seq, from), Direction::Up)?;
+        let Some((from, total)) = next else {
+            return Ok(None);
+        };
+        self.rows.remove::<Total>(total.0);
+        self.rows
+            .remove::<TotalOfSession>(among_totals_of(session_seq, from));
+        Ok(Some(Departure::SessionTotals { session_seq, from }))
     }
 
     /// Returns the seq of the session that last added to the account, for showing a `session`
@@ -135,7 +247,7 @@ impl State {
     ) -> Result<()> {
         for window in QUOTA_WINDOWS {
             let total = self.total(account, window, session_seq, at)?.plus(amount);
-            self.set_total(account, window, session_seq, at, total);
+            self.set_total(account, window, session_seq, at, total)?;
         }
         self.rows.put(account.0, LatestSession(session_seq));
         Ok(())

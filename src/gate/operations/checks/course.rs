@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::{CheckRequest, denials};
 use crate::error::Result;
 use crate::gate::action::{
-    Action, Claimant, Effect, Facts, Input, Phase, Reply, Ruling, Subject, step,
+    Action, Claimant, Effect, End, Facts, Input, Phase, Reply, Ruling, Subject, step,
 };
 use crate::gate::journal::Tx;
 use crate::gate::operations::approvals::has_backlog;
@@ -40,7 +40,7 @@ impl Repeat {
             .as_ref()
             .map(|claim| ClaimTag::of(&tx.caller.id, &session.id, claim));
         let fingerprint = request.fingerprint(tx, session)?;
-        let call = match claim_tag.map_or(Ok(Claimed::Nothing), |tag| tx.state.claimed(tag))? {
+        let call = match claim_tag.map_or(Ok(Claimed::Nothing), |tag| tx.state.claimed(session, tag))? {
             Claimed::Ended => return Err(OperationError::ClaimEnded.into()),
             Claimed::Call(call)
                 if call.fingerprint.is_some() && call.fingerprint != fingerprint =>
@@ -58,7 +58,7 @@ impl Repeat {
             Claimed::Nothing => match fingerprint.filter(|_| request.call_ref.is_some()) {
                 Some(fingerprint) => tx
                     .state
-                    .paused_call(fingerprint)?
+                    .paused_call(session, fingerprint)?
                     .map(|call| (call, Claimant::Reference)),
                 None => None,
             },
@@ -108,8 +108,20 @@ pub fn equal_approval(tx: &Tx, check: &Check) -> Result<Option<Rc<ApprovalRow>>>
     with_covered(check, |covered| secret.latest_approval(tx, covered))
 }
 
-fn named_approval(check: &Check, id: &str) -> OperationResult<Rc<ApprovalRow>> {
-    let approval = check.state.approval(id)?.filter(|approval| {
+/// Returns an approval that has left the state, which can only hold a check back.
+fn ended_approval(tx: &Tx, id: &str) -> Result<Option<Rc<ApprovalRow>>> {
+    // A waiter passes a rejection by, to be stopped by the row that the state keeps of it. With no
+    // such row the rejection is history's word alone.
+    let approval = tx.find_approval(id)?;
+    Ok(approval.filter(|it| matches!(it.phase, Phase::Ended(end) if end != End::Rejected)))
+}
+
+fn named_approval(tx: &Tx, check: &Check, id: &str) -> OperationResult<Rc<ApprovalRow>> {
+    let approval = match check.state.approval(id)? {
+        None => ended_approval(tx, id)?,
+        live => live,
+    };
+    let approval = approval.filter(|approval| {
         *approval.run_id == *check.session.id
             && approval.agent == check.agent
             && approval.step_key == check.skill_ref
@@ -159,12 +171,12 @@ impl Gate {
         let waited_for = request
             .waited_for
             .as_ref()
-            .map(|id| named_approval(check, id))
+            .map(|id| named_approval(tx, check, id))
             .transpose()?;
         let resumed = request
             .approval_id
             .as_ref()
-            .map(|id| named_approval(check, id))
+            .map(|id| named_approval(tx, check, id))
             .transpose()?;
         if let Some(resumed) = resumed
             .as_ref()

@@ -21,7 +21,10 @@ fn approval_to_return(tx: &Tx, call: &Call) -> Result<Option<String>> {
     let Some(seq) = call.approval_seq else {
         return Ok(None);
     };
-    let approval = tx.state.rows.require::<ApprovalRow>(Place::at(seq))?;
+    // It has left if its session has closed.
+    let Some(approval) = tx.state.rows.get::<ApprovalRow>(Place::at(seq))? else {
+        return Ok(None);
+    };
     Ok(tx
         .state
         .can_reopen(&approval, tx.now)?
@@ -50,7 +53,7 @@ fn release(gate: &Gate, tx: &mut Tx, session_id: &str, claim: &str) -> Operation
     let tag = tag_of(tx, session_id, claim)?;
     let session = session_to_change(tx, session_id)?;
     let facts = Facts::default();
-    let (call, (effects, _)) = match tx.state.claimed(tag)? {
+    let (call, (effects, _)) = match tx.state.claimed(&session, tag)? {
         Claimed::Call(call) => (Some(call.clone()), step(&call, Input::Release, &facts)),
         // In a closed session a late check gets no grant anyway, so its claim need not be ended.
         Claimed::Nothing if session.closed_at.is_none() => {
@@ -91,10 +94,12 @@ fn release(gate: &Gate, tx: &mut Tx, session_id: &str, claim: &str) -> Operation
 /// copy of the pause cannot offer a running call's grant to another caller.
 fn pause(tx: &mut Tx, session_id: &str, claim: &str) -> OperationResult<()> {
     let tag = tag_of(tx, session_id, claim)?;
-    session_to_change(tx, session_id)?;
-    let call = match tx.state.claimed(tag)? {
+    let session = session_to_change(tx, session_id)?;
+    let call = match tx.state.claimed(&session, tag)? {
         Claimed::Call(call) => call,
         Claimed::Ended => return Ok(()),
+        // A closed session's ended claims have left, so this may be a late copy.
+        Claimed::Nothing if session.closed_at.is_some() => return Ok(()),
         Claimed::Nothing => return Err(OperationError::ClaimNotGranted.into()),
     };
     let (effects, Reply::Accepted) = step(&call, Input::Pause, &Facts::default()) else {

@@ -7,6 +7,7 @@ use std::rc::Rc;
 
 use super::decide::behind_unfinished_payment;
 use super::{PaymentAnswer, PaymentProgress, PaymentRefusal, Submission};
+use crate::calendar::{LATEST, Timestamp};
 use crate::error::Result;
 use crate::gate::action::{
     Action, Claimant, Effect, Facts, Hold, Input, Misstep, Phase, Reply, Subject, step,
@@ -33,6 +34,17 @@ impl Submission {
             late_seconds,
             now,
         })
+    }
+
+    /// Returns the expiry as an event can hold it. An offset can take a time past the year 9999.
+    pub(super) fn recorded_expiry(&self) -> Timestamp {
+        Timestamp(self.expiry.clamp(0, LATEST))
+    }
+
+    /// Whether the nonce is spent, or may have been and has left the state since.
+    fn may_be_spent(&self, tx: &Tx) -> Result<bool> {
+        Ok(tx.state.is_nonce_spent(&self.request.nonce)?
+            || tx.state.forgotten_expiry()? >= Some(self.expiry))
     }
 
     /// Answers a request whose nonce has been used. An idempotency key that was answered before
@@ -107,7 +119,7 @@ impl Gate {
         }
 
         let Some(own) = own else {
-            return match earlier.is_some() || submission.expired(tx.now).is_some() {
+            return match submission.may_be_spent(tx)? || submission.expired(tx.now).is_some() {
                 true => submission.spent(tx, None),
                 false => self.claim_anew(tx, submission),
             };
@@ -127,6 +139,10 @@ impl Gate {
                 }
             }
             self.tell_of_approval(tx, submission, &approval)?;
+        } else if let Some(id) = &own.approval_id
+            && let Some(ended) = tx.find_approval(id)?
+        {
+            self.tell_of_approval(tx, submission, &ended)?;
         }
         submission.spent(tx, key)
     }
@@ -278,7 +294,7 @@ impl Gate {
         submission: &Submission,
         approval: &ApprovalRow,
     ) -> Result<()> {
-        // A rollover drops the vote of an old rejection, and its reason with it.
+        // A prune drops the vote of an old rejection, and its reason with it.
         let vote = approval
             .rejection()
             .map_or(Ok(None), |vote| tx.event_if_kept(vote.seq))?;

@@ -1,4 +1,4 @@
-//! How many approvals match each filter, so that a list's total costs one read.
+//! How many open approvals match each filter, so that a limit or a total costs one read.
 
 use serde::{Deserialize, Serialize};
 
@@ -16,7 +16,7 @@ struct CountRow(u64);
 
 row_kinds! { CountRow: ApprovalCount }
 
-/// A field that is `None` matches every approval.
+/// `status` must be pending or approved. Any other field that is `None` matches every approval.
 #[derive(Clone, Copy, Default)]
 pub struct ApprovalFilter<'a> {
     pub status: Option<ApprovalStatus>,
@@ -26,6 +26,13 @@ pub struct ApprovalFilter<'a> {
 }
 
 impl ApprovalFilter<'_> {
+    /// Whether the approval has the agent, the skill and the requester, whatever its status.
+    fn names(&self, approval: &ApprovalRow) -> bool {
+        self.agent.is_none_or(|agent| agent == approval.agent)
+            && self.skill.is_none_or(|skill| skill == approval.step_key)
+            && self.requester_id.is_none_or(|id| id == approval.requester_id)
+    }
+
     fn place(&self) -> Place {
         let status = self.status.as_ref().map(name_of);
         Place::named(
@@ -44,21 +51,17 @@ impl State {
     /// requester's email.
     pub fn count_approvals_for(&self, caller: &Caller, filter: ApprovalFilter) -> Result<u64> {
         let mut count = self.count_approvals(filter)?;
-        let Some(requester_id) = filter.requester_id else {
+        let Some(status) = filter.status.filter(|_| filter.requester_id.is_some()) else {
             return Ok(count);
         };
-        let lists = List::ids(&[
-            Some(List::ApprovalsOfUser(requester_id)),
-            filter.status.map(List::ApprovalsWithStatus),
-            filter.agent.map(List::ApprovalsOfAgent),
-            filter.skill.map(List::ApprovalsOfSkill),
-        ]);
+        let lists = [List::ApprovalsWithStatus(status).id()];
         let mut from = 0;
         let created_seq = *caller.own_seqs().start();
-        while from < created_seq {
+        while count > 0 && from < created_seq {
             from = match self.find_in(&lists, from, Direction::Up)? {
                 Match::At(seq) if seq < created_seq => {
-                    count = count.saturating_sub(1);
+                    let approval = self.rows.require::<ApprovalRow>(Place::at(seq))?;
+                    count -= u64::from(filter.names(&approval));
                     seq + 1
                 }
                 Match::NotBefore(seq) => seq,
@@ -71,14 +74,14 @@ impl State {
     pub(super) fn add_to_counts(
         &self,
         row: &ApprovalRow,
-        status: Option<ApprovalStatus>,
+        status: ApprovalStatus,
         change: i64,
     ) -> Result<()> {
         for agent in [None, Some(row.agent.as_str())] {
             for skill in [None, Some(row.step_key.as_str())] {
                 for requester_id in [None, Some(row.requester_id.as_str())] {
                     let filter = ApprovalFilter {
-                        status,
+                        status: Some(status),
                         agent,
                         skill,
                         requester_id,

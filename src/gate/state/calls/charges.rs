@@ -15,6 +15,7 @@ use crate::gate::state::sessions::{Invocations, Session, insert_sorted};
 use crate::gate::state::totals::{Account, QUOTA_WINDOWS, contribution};
 use crate::host::Millis;
 use crate::json::{CanonicalJson, Value};
+use crate::policy::limits::QuotaWindow;
 use crate::policy::rules::Window;
 
 /// What a call added to one account. It names no quota or rule, since those may change before a
@@ -35,11 +36,16 @@ impl Charged {
         })
     }
 
-    fn windows(&self) -> Vec<Window> {
-        self.window.map_or_else(
+    /// A closed session has no totals of its own.
+    fn windows(&self, session: &Session) -> Vec<Window> {
+        let mut windows = self.window.map_or_else(
             || QUOTA_WINDOWS.map(Window::Fixed).to_vec(),
             |window| vec![window],
-        )
+        );
+        if session.closed_at.is_some() {
+            windows.retain(|window| *window != Window::Fixed(QuotaWindow::Session));
+        }
+        windows
     }
 }
 
@@ -53,7 +59,7 @@ pub struct Usage<'a> {
 impl Call {
     fn usage(&self) -> Usage<'_> {
         Usage {
-            skill_ref: self.allowed_skill.as_deref().unwrap_or_default(),
+            skill_ref: &self.skill_ref,
             charges: &self.charges,
             at: self.resumed_at.unwrap_or(self.at),
         }
@@ -116,7 +122,7 @@ impl State {
     /// that no release can undo a separation of duties.
     pub fn refund(&self, session: &mut Session, usage: &Usage) -> Result<()> {
         for charged in usage.charges {
-            for window in charged.windows() {
+            for window in charged.windows(session) {
                 self.take_from_total(
                     charged.account(),
                     window,
@@ -133,7 +139,7 @@ impl State {
     /// end, so it is charged at `now`, which keeps the amount in it longer.
     pub fn charge_again(&self, session: &mut Session, usage: &Usage, now: Millis) -> Result<()> {
         for charged in usage.charges {
-            for window in charged.windows() {
+            for window in charged.windows(session) {
                 let at = match window {
                     Window::Rolling(_) => now,
                     Window::Fixed(_) => usage.at,
@@ -162,12 +168,15 @@ impl State {
         })
     }
 
-    pub(super) fn change_session_of<T>(
+    fn change_session_of<T>(
         &self,
         call: &Call,
         change: impl FnOnce(&mut Session) -> Result<T>,
     ) -> Result<T> {
-        let mut session: Session = self.rows.copy(Place::at(call.session_seq))?;
+        let Some(session) = self.rows.get::<Session>(Place::at(call.session_seq))? else {
+            return change(&mut Session::closed(call.session_seq));
+        };
+        let mut session = Session::clone(&session);
         let result = change(&mut session)?;
         self.rows.put(Place::at(session.seq), session);
         Ok(result)
@@ -175,6 +184,9 @@ impl State {
 
     /// Changes the skill's count, and keeps `session.ran` to the skills whose count is above zero.
     fn count_invocation(&self, session: &mut Session, skill_ref: &str, change: i64) -> Result<()> {
+        if session.closed_at.is_some() {
+            return Ok(());
+        }
         let skill = self.registry.skills.get(skill_ref);
         let skill = skill.ok_or_else(|| unreadable_state("has an allow for an unknown skill"))?;
         let before = self.invocations(session, &skill.info.id)?;

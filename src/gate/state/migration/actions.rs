@@ -1,7 +1,8 @@
-//! Converts format 2's calls and approvals to actions.
+//! Converts format 2's calls and approvals to actions, and drops those that have ended.
 
 use serde::Deserialize;
 
+use super::sessions::is_open;
 use super::{Conversion, Snapshot};
 use crate::error::Result;
 use crate::gate::action::{Action, End, Phase, Subject};
@@ -14,11 +15,13 @@ use crate::gate::state::sessions::place_of;
 use crate::host::Millis;
 use crate::makerchecker::wire::{ApprovalStatus, CallOutcome, ExpiryCause};
 
-const SESSION: u8 = 6;
 const CALL: u8 = 8;
 const CHECK_KEY: u8 = 9;
 const APPROVAL: u8 = 15;
 const LATEST_APPROVAL: u8 = 16;
+const APPROVAL_COUNT: u8 = 17;
+const APPROVAL_DEADLINE: u8 = 18;
+const NEXT_DEADLINE: u8 = 19;
 
 pub(super) const CONVERSIONS: &[Conversion] = &[
     Conversion {
@@ -29,16 +32,13 @@ pub(super) const CONVERSIONS: &[Conversion] = &[
         kind: APPROVAL,
         convert: approval,
     },
-    // `approval` puts these into the index of equal actions.
-    Conversion {
-        kind: LATEST_APPROVAL,
-        convert: |_, _, _| Ok(()),
-    },
+    // `approval` writes these again, for the approvals that stay.
+    Conversion::dropping(LATEST_APPROVAL),
+Conversion::dropping(APPROVAL_COUNT),
+Conversion::dropping(APPROVAL_DEADLINE),
+Conversion::dropping(NEXT_DEADLINE),
     // Such a key counted for five minutes, and its hash cannot be made into a claim's tag.
-    Conversion {
-        kind: CHECK_KEY,
-        convert: |_, _, _| Ok(()),
-    },
+    Conversion::dropping(CHECK_KEY),
 ];
 
 /// The call has no claim, so it can be recorded but never released, and needs no list of its
@@ -47,25 +47,23 @@ fn call(state: &State, old: &Snapshot, place: Place) -> Result<()> {
     #[derive(Deserialize)]
     struct Old {
         outcome: CallOutcome,
+        allowed_skill: Option<String>,
     }
-    let Old { outcome } = old.require(CALL, place)?;
-    let phase = match outcome {
-        CallOutcome::Succeeded | CallOutcome::Failed => Phase::Done,
-        CallOutcome::Denied => Phase::Ended(End::Denied),
-        CallOutcome::Asked => Phase::Ended(End::Held),
-        CallOutcome::Unrecorded | CallOutcome::Paused | CallOutcome::Released => Phase::Granted,
+    let Old { outcome, allowed_skill } = old.require(CALL, place)?;
+    let Some(skill_ref) = allowed_skill.filter(|_| outcome == CallOutcome::Unrecorded) else {
+        return Ok(());
     };
     let mut details: Checked = old.require(CALL, place)?;
-    details.has_failed = outcome == CallOutcome::Failed;
-    state.rows.put(
-        place,
-        Action {
+    details.skill_ref = skill_ref.into();
+    if is_open(state, details.session_seq)? {
+        let call = Action {
             seq: place.item,
             subject: Subject::Tool,
-            phase,
+            phase: Phase::Granted,
             details,
-        },
-    );
+        };
+        state.rows.put(call.place(), call);
+    }
     Ok(())
 }
 
@@ -89,8 +87,8 @@ fn approval(state: &State, old: &Snapshot, place: Place) -> Result<()> {
         .map(|digest| old.get::<u64>(LATEST_APPROVAL, Place::named(&[digest])));
     let is_latest = latest.transpose()?.flatten() == Some(place.item);
     let is_told = is_end_reported || !is_latest;
-    if stored_status == ApprovalStatus::Expired {
-        details.cut_short_by = cut_short_by(old, subject, &details)?;
+    if stored_status == ApprovalStatus::Expired && was_replaced(subject, &details) {
+        details.cut_short_by = Some(ExpiryCause::Replaced);
     }
     let phase = match stored_status {
         ApprovalStatus::Pending => Phase::Asked,
@@ -98,62 +96,40 @@ fn approval(state: &State, old: &Snapshot, place: Place) -> Result<()> {
         ApprovalStatus::Rejected => Phase::Ended(End::Rejected),
         ApprovalStatus::Used => Phase::Ended(End::Used),
         ApprovalStatus::Withdrawn => Phase::Ended(End::Withdrawn { is_told }),
-        ApprovalStatus::Expired if details.cut_short_by == Some(ExpiryCause::Replaced) => {
-            Phase::Ended(End::Outdated)
-        }
+        ApprovalStatus::Expired if details.cut_short_by.is_some() => Phase::Ended(End::Outdated),
         ApprovalStatus::Expired => Phase::Ended(End::Expired { is_told }),
     };
+    // Its events may not say how it ended, so it stays for as long as its request can be read.
+    if subject == Subject::Tool
+        && !(is_open(state, place_of(&details.run_id).item)?
+            && (phase.binds_equal_calls() || old.event(place.item)?.is_some()))
+    {
+        return Ok(());
+    }
     for vote in &mut details.votes {
         vote.at = details.requested_at;
         if let Some(Event::ApprovalDecided(decided)) = old.event(vote.seq)? {
             vote.key_id = decided.key_id;
         }
     }
-    details.fingerprint = covered_digest.as_deref().map(fingerprint_of_digest);
-    if let Some(fingerprint) = details
-        .fingerprint
-        .filter(|_| is_latest && phase.binds_equal_calls())
-    {
-        state.index_equal(fingerprint, place.item);
-    }
-    state.rows.put(
-        place,
-        Action {
-            seq: place.item,
-            subject,
-            phase,
-            details,
-        },
-    );
-    Ok(())
+    details.fingerprint = covered_digest
+        .as_deref()
+        .filter(|_| is_latest)
+        .map(fingerprint_of_digest);
+    state.add_approval(Action {
+        seq: place.item,
+        subject,
+        phase,
+        details,
+    })
 }
 
-/// Works out why an approval expired early, if it did. In format 2 only a closed session or a newer
-/// request brought a deadline forward. A payment's deadline could also be the payment's own expiry,
-/// so it is given no cause.
-fn cut_short_by(
-    old: &Snapshot,
-    subject: Subject,
-    request: &ApprovalRequest,
-) -> Result<Option<ExpiryCause>> {
-    #[derive(Deserialize)]
-    struct OldSession {
-        closed_at: Option<Millis>,
-    }
+/// In format 2 only a newer request brought forward the deadline of a call in an open session. A
+/// payment's deadline could also be the payment's own expiry.
+fn was_replaced(subject: Subject, request: &ApprovalRequest) -> bool {
     let lengths = request
         .quorums
         .iter()
         .map(|quorum| quorum.approval.expires_in_ms as Millis);
-    if subject == Subject::Payment
-        || lengths.min() == Some(request.expires_at - request.requested_at)
-    {
-        return Ok(None);
-    }
-    let session: OldSession = old.require(SESSION, place_of(&request.run_id))?;
-    let was_closed = session.closed_at == Some(request.expires_at);
-    Ok(Some(if was_closed {
-        ExpiryCause::SessionClosed
-    } else {
-        ExpiryCause::Replaced
-    }))
+    subject == Subject::Tool && lengths.min() != Some(request.expires_at - request.requested_at)
 }

@@ -11,6 +11,8 @@
 mod actions;
 mod configured;
 mod payments;
+mod sessions;
+mod timed;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -24,7 +26,8 @@ use crate::json::from_json;
 /// A store that was interrupted holds a position in this list, so a change to it needs a new
 /// format.
 const FROM_FORMAT_2: &[&[Conversion]] = &[
-    super::sessions::gateway::CONVERSIONS,
+    sessions::CONVERSIONS,
+    timed::CONVERSIONS,
     actions::CONVERSIONS,
     payments::CONVERSIONS,
     configured::CONVERSIONS,
@@ -38,6 +41,15 @@ pub(super) struct Conversion {
     /// Writes what takes the place of the old row at this place, which may be rows of any kind, or
     /// none. It is run again if a page or an event had to be waited for.
     pub convert: fn(&State, &Snapshot, Place) -> Result<()>,
+}
+
+impl Conversion {
+    const fn dropping(kind: u8) -> Self {
+        Self {
+            kind,
+            convert: |_, _, _| Ok(()),
+        }
+    }
 }
 
 /// The state as the earlier format had it. Conversions never change it.

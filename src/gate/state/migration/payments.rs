@@ -17,6 +17,7 @@ use crate::makerchecker::wire::PaymentOutcome;
 use crate::sbo3l::wire::Decision;
 
 const PAYMENT: u8 = 32;
+const PAYMENT_KEY: u8 = 34;
 const PAYMENT_COUNT: u8 = 35;
 const EXECUTION: u8 = 36;
 const EQUAL_PAYMENTS: u8 = 37;
@@ -27,18 +28,19 @@ pub(super) const CONVERSIONS: &[Conversion] = &[
         convert: payment,
     },
     Conversion {
+        kind: PAYMENT_KEY,
+        convert: |state, old, place| {
+            state.put_payment_key(place, old.require(PAYMENT_KEY, place)?);
+            Ok(())
+        },
+    },
+    Conversion {
         kind: PAYMENT_COUNT,
         convert: count,
     },
     // `payment` takes in its execution, and enters the index of equal actions.
-    Conversion {
-        kind: EXECUTION,
-        convert: |_, _, _| Ok(()),
-    },
-    Conversion {
-        kind: EQUAL_PAYMENTS,
-        convert: |_, _, _| Ok(()),
-    },
+    Conversion::dropping(EXECUTION),
+    Conversion::dropping(EQUAL_PAYMENTS),
 ];
 
 /// Who was to be given the receipt of an executed payment.
@@ -112,7 +114,7 @@ fn payment(state: &State, old: &Snapshot, place: Place) -> Result<()> {
         details,
     };
     let approval = state.approval_of_payment(&payment)?;
-    state.rows.put(place, payment);
+    state.put_payment(payment)?;
     approval.map_or(Ok(()), |approval| {
         bind_equal_payments(state, old, &approval, place.item)
     })

@@ -4,13 +4,11 @@
 use std::rc::Rc;
 
 use crate::error::Result;
-use crate::gate::action::Phase;
 use crate::gate::events::PurchaseHashes;
 use crate::gate::rows::Place;
 use crate::gate::state::State;
 use crate::gate::state::actions::Fingerprint;
 use crate::gate::state::approvals::{ApprovalRow, PAYMENT_REJECTION_MS};
-use crate::gate::state::lists::List;
 use crate::host::Millis;
 
 impl ApprovalRow {
@@ -86,8 +84,9 @@ impl State {
         Ok(approval.filter(|approval| approval.rejection().is_none()))
     }
 
-    pub(super) fn share_approval(&self, approval: &ApprovalRow, of: &PurchaseHashes) -> Result<()> {
-        self.index_approval(shared(&approval.requester_id, of), approval)
+    pub(super) fn share_approval(&self, id: &str, of: &PurchaseHashes) -> Result<()> {
+        self.approval(id)?.map_or(Ok(()), |approval| {
+ self.index_approval(shared(&approval.requester_id, of), approval.seq)})
     }
 
     /// Lets the rejection of the payment with this seq bind equal ones.
@@ -109,30 +108,7 @@ impl State {
         };
         fingerprints
             .into_iter()
-            .try_for_each(|fingerprint| self.index_approval(fingerprint, &approval))
-    }
-
-    /// Lists a decision made under the approval of another request under that request, and the
-    /// approval's events under this one. The events of each request then tell the whole story.
-    pub(super) fn list_under_both_requests(
-        &self,
-        approval: &ApprovalRow,
-        request_hash: &str,
-        decision_seq: u64,
-    ) -> Result<()> {
-        self.add_to(List::EventsOfPayment(&approval.run_id), decision_seq)?;
-        // The event that resolves a request follows the last vote at once.
-        let resolution = approval
-            .votes
-            .last()
-            .filter(|_| approval.phase == Phase::Approved)
-            .map(|vote| vote.seq + 1);
-        let votes = approval.votes.iter().map(|vote| vote.seq);
-        [Some(approval.seq), resolution, approval.withdrawal_seq]
-            .into_iter()
-            .flatten()
-            .chain(votes)
-            .try_for_each(|seq| self.add_to(List::EventsOfPayment(request_hash), seq))
+            .try_for_each(|fingerprint| self.index_approval(fingerprint, approval.seq))
     }
 
     fn approval_at(&self, fingerprint: Fingerprint) -> Result<Option<Rc<ApprovalRow>>> {
@@ -141,11 +117,16 @@ impl State {
             .transpose()
     }
 
-    fn index_approval(&self, fingerprint: Fingerprint, approval: &ApprovalRow) -> Result<()> {
+    fn index_approval(&self, fingerprint: Fingerprint, seq: u64) -> Result<()> {
         if let Some(earlier) = self.newest_equal_action(fingerprint)? {
             self.unindex_equal(fingerprint, earlier);
         }
-        self.index_equal(fingerprint, approval.seq);
+        self.index_equal(fingerprint, seq);
+        let mut approval: ApprovalRow = self.rows.copy(Place::at(seq))?;
+        if !approval.also_found_by.contains(&fingerprint) {
+            approval.also_found_by.push(fingerprint);
+        }
+        self.rows.put(Place::at(seq), approval);
         Ok(())
     }
 }

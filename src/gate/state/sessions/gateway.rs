@@ -1,11 +1,6 @@
 //! Which sessions are the MCP gateway's. The event that opens one says so.
 
-use super::Session;
-use crate::error::Result;
-use crate::gate::events::{Event, SessionOpened};
-use crate::gate::rows::{Place, RowKind};
-use crate::gate::state::State;
-use crate::gate::state::migration::{Conversion, Snapshot};
+use crate::gate::events::SessionOpened;
 use crate::gate::users::Caller;
 
 impl SessionOpened {
@@ -29,22 +24,4 @@ impl SessionOpened {
         self.has_context
             && agent.is_some_and(|agent| self.label == Some(format!("mcp: {agent} for {email}")))
     }
-}
-
-/// Format 2 took any session of the built-in administrator for the gateway's if its `externalRef`
-/// began with `mcp:`.
-pub(in crate::gate::state) const CONVERSIONS: &[Conversion] = &[Conversion {
-    kind: RowKind::Session as u8,
-    convert,
-}];
-
-fn convert(state: &State, snapshot: &Snapshot, place: Place) -> Result<()> {
-    let mut session: Session = snapshot.require(RowKind::Session as u8, place)?;
-    if session.is_gateways
-        && let Some(Event::SessionOpened(opened)) = snapshot.event(session.seq)?
-    {
-        session.is_gateways = opened.is_for_gateway(&session.owner_id);
-    }
-    state.rows.put(place, session);
-    Ok(())
 }
