@@ -13,6 +13,7 @@ import {
 } from "governed-tools";
 import { SBO3LClient } from "governed-tools/sbo3l";
 import { officialVerdict } from "./bundles.mjs";
+import { endedWorkTests } from "./ended-work.mjs";
 import {
   DAY,
   HOUR,
@@ -144,6 +145,8 @@ export function storeSuite(name, newPlace) {
   }
 
   describe(`a gate on ${name}`, () => {
+    endedWorkTests(office);
+
     subjectTests(office);
 
     test("keeps sessions, totals and duties, and a second start writes nothing", async (t) => {

@@ -239,6 +239,9 @@ pub struct ResultRecorded {
     /// What the user told the tool while it ran, such as the answers to an MCP server's questions.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub answers: Option<CanonicalJson>,
+    /// The approval that a release gave back, and that the call has used after all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval_id: Option<String>,
     pub check_id: String,
     #[serde(
         default,

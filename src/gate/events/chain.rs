@@ -55,3 +55,8 @@ pub struct ChainDropped {
 pub struct RetentionClaimed {
     pub until: Timestamp,
 }
+
+/// Rows that nothing can read any more leave the state. Every event removes a few, and this one
+/// does nothing else.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct StateSwept {}

@@ -143,6 +143,7 @@ events! {
     ChainArchived(ChainArchived) "audit.archived" "";
     ChainPruned(ChainPruned) "audit.pruned" "";
     ChainDropped(ChainDropped) "audit.dropped" "";
+    StateSwept(StateSwept) "state.swept" "";
     RetentionClaimed(RetentionClaimed) "retention.claimed" "";
     UsersConfigured(UsersConfigured) "users.configured" "";
     PolicyApplied(PolicyApplied) "policy.applied" "";

@@ -55,6 +55,9 @@ pub struct PaymentDecided {
     pub charges: Vec<BudgetCharge>,
     /// Whether the gate goes on to send the payment to KeeperHub.
     pub execute: bool,
+    /// When the request expires, which `redact` cannot hide. Formats 1 and 2 did not record it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expiry: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub idempotency_key_sha256: Option<String>,
     pub matched_rule_id: Option<String>,
@@ -87,6 +90,9 @@ pub struct PaymentFailed {
     pub code: String,
     #[serde(default, deserialize_with = "text_if_shown")]
     pub detail: Option<String>,
+    /// When the request expires, as in `PaymentDecided`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expiry: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub idempotency_key_sha256: Option<String>,
     pub nonce: String,

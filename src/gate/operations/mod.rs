@@ -34,7 +34,8 @@ mod scan;
 pub mod session_reads;
 pub mod sessions;
 mod start;
-pub mod votes;
+pub mod sweep;
+mod votes;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;

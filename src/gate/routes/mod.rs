@@ -274,7 +274,7 @@ impl Gate {
                     .into_owned())
             };
             let portion = match toll.fare {
-                Fare::Outcome => visit.count_record(&check_id, body.len()).await?,
+                Fare::Outcome => visit.count_record(id, &check_id, body.len()).await?,
                 _ => RecordPortion::Whole,
             };
             visit.begin(toll).await?;

@@ -247,6 +247,7 @@ impl Visit {
     /// Past the rate limit only an allowed call's first record is taken, and its bytes hold back later requests.
     pub(super) async fn count_record(
         &self,
+        session_id: &str,
         check_id: &dyn Fn() -> Result<String>,
         body_bytes: usize,
     ) -> Result<RecordPortion> {
@@ -259,11 +260,11 @@ impl Visit {
             return Err(self.refusal(why));
         }
         self.recording.set(Some(id.clone()));
+        let session_id = session_id.to_owned();
         let is_awaited = self.gate.read(&self.caller, move |_, tx| {
             Ok(tx
                 .state
-                .call(&id)?
-                .is_some_and(|call| call.allowed_skill.is_some() && call.records == 0))
+                .call(&session_id, &id)?.is_some())
         });
         if !is_awaited.await? {
             return Err(self.refusal(why));

@@ -25,4 +25,4 @@ pub use rulebook::{Rulebook, RulesChange};
 pub use total::{Charge, RuleTotal};
 pub(super) use validate::{refuse_intricate_expressions, validate};
 pub use verdict::{Finding, RuleOutcome, Unreadable, Verdict};
-pub use window::{Window, parse_length};
+pub use window::{LONGEST_ROLLING, Window, parse_length};

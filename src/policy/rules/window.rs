@@ -6,7 +6,7 @@ use crate::calendar::{DAY, HOUR};
 use crate::host::Millis;
 use crate::policy::limits::QuotaWindow;
 
-const LONGEST_ROLLING: Millis = 31 * DAY;
+pub const LONGEST_ROLLING: Millis = 31 * DAY;
 
 const NAMED: [(&str, Window); 5] = [
     ("session", Window::Fixed(QuotaWindow::Session)),
