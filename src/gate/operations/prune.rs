@@ -63,6 +63,7 @@ impl Gate {
             self.reconsider_kept_events(before).await?;
         }
         let events = self.drop_pruned_events().await?;
+        self.sweep().await?;
         let pruned_before = self.maintain(Access::Read, |tx| tx.pruned_before());
         Ok(PruneReport {
             chains,

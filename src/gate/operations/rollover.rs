@@ -87,6 +87,8 @@ impl Gate {
         if self.origin().await?.unarchived.is_none() {
             self.journal.prepare_snapshot().await?;
         }
+        // The snapshot would keep whatever has yet to leave.
+        self.sweep().await?;
         self.maintain(Access::Rollover, move |tx| {
             let own_key = tx.signing_key()?;
             let next_key = next_key.as_ref().unwrap_or(&own_key);
