@@ -204,7 +204,11 @@ impl Gate {
             })
             .await?;
         let oldest = self.journal.now()? - GIVE_UP_MS;
-        match self.journal.event_if_kept(seq).await? {
+        let event = match seq {
+            Some(seq) => self.journal.event_if_kept(seq).await?,
+            None => None,
+        };
+        match event {
             Some(event) if event.occurred_at()? >= oldest => {
                 let entity_id = event.text("entity_id");
                 let approval = self
@@ -227,8 +231,8 @@ impl Gate {
                 })?;
                 self.post(subscription, &event.text("id"), &body).await?;
             }
-            Some(_) => self.warn_about(lease, "is given up: ", "it is over three days old"),
-            None => self.warn_about(lease, "is given up: ", "a prune has dropped its event"),
+            None if seq.is_some() => self.warn_about(lease, "is given up: ", "a prune has dropped its event"),
+            _ => self.warn_about(lease, "is given up: ", "it is over three days old"),
         }
         lease.done.set(number);
         Ok(())
