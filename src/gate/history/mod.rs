@@ -20,7 +20,7 @@ pub use changes::{Change, Changes};
 pub(crate) use entry::{Entry, mismatch};
 pub(crate) use links::Link;
 pub use memory::MemoryHistory;
-
+pub(crate) use past::PastCall;
 pub use project::Projection;
 pub(crate) use project::seq_of;
 pub use query::Query;

@@ -105,7 +105,10 @@ impl Entry {
                         _ => None,
                     };
                 }
-                End::Expired { is_told: true }
+                match approval.cut_short_by {
+                    None | Some(ExpiryCause::SessionClosed) => End::Expired { is_told: true },
+                    Some(_) => End::Outdated,
+                }
             }
             // In earlier formats a request for an equal call took its place, with no event to say so.
             ApprovalStatus::Pending | ApprovalStatus::Approved => {
@@ -161,7 +164,15 @@ impl Tx<'_> {
         let entry = self.entry_with_id(Table::Approvals, id)?;
         // If a prune took the event that ended it, nothing says how it ended.
         let is_known = |entry: &Entry| !entry.row.is_open_approval() || !self.is_pruned(entry.row.seq());
-        entry.filter(is_known).map(|entry| entry.ended_approval().map(Rc::new)).transpose()
+        let Some(entry) = entry.filter(is_known) else {
+            return Ok(None);
+        };
+        let mut approval = entry.ended_approval()?;
+        // No approval outlasts its session.
+        if let Some(closed_at) = self.find_session(&approval.run_id)?.and_then(|session| session.closed_at) {
+            approval.expires_at = approval.expires_at.min(closed_at);
+        }
+        Ok(Some(Rc::new(approval)))
     }
 
     pub fn past_call(&self, check_id: &str) -> Result<Option<PastCall>> {

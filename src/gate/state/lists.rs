@@ -1,5 +1,4 @@
-//! The indexes behind paged reads. A list is a set of event seqs, kept as blocks of 64 bits, so a
-//! read with several filters is the intersection of their lists.
+//! The indexes of live rows. A list is a set of event seqs, kept as blocks of 64 bits.
 
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -8,46 +7,30 @@ use super::State;
 use crate::error::Result;
 use crate::gate::rows::{Direction, Place, row_kinds};
 use crate::json::name_of;
-use crate::makerchecker::wire::{ApprovalStatus, CheckDecision, PaymentOutcome};
+use crate::makerchecker::wire::{ApprovalStatus, PaymentOutcome};
 
 const BLOCK: u64 = u64::BITS as u64;
 
 /// A session, call, approval or payment is listed by the seq of the event that made it.
 #[derive(Clone, Copy)]
 pub enum List<'a> {
-    Sessions,
-    SessionsOfUser(&'a str),
-    SessionsWithAgent(&'a str),
-    SessionsWithSkill(&'a str),
-    SessionsWithDecision(CheckDecision),
     /// The open sessions, by a digest of the user who opened them and their `externalRef`.
     OpenSessionsWithRef(&'a str),
-    /// The calls that this rule denied, held or observed.
-    CallsOfRule(&'a str),
-    Approvals,
-    ApprovalsOfUser(&'a str),
-    ApprovalsOfAgent(&'a str),
-    ApprovalsOfSkill(&'a str),
+    /// Only the pending and the approved ones are listed.
     ApprovalsWithStatus(ApprovalStatus),
     ApprovalsOfSession(u64),
-    Payments,
-    PaymentsOfUser(&'a str),
-    PaymentsOfAgent(&'a str),
     PaymentsWithOutcome(PaymentOutcome),
-    /// A payment's events, by the request's hash. Those of its approvals are among them.
-    EventsOfPayment(&'a str),
 }
 
+/// The group of rows that holds a list's blocks.
 #[derive(Clone, Copy)]
 pub struct ListId {
-    /// The group of rows that holds the list's blocks.
     group: u128,
 }
 
 impl List<'_> {
     /// The first byte tells the kinds of list apart. The numbers are part of the store's format.
     pub fn id(self) -> ListId {
-        let hashed = |name: &str| Place::named(&[name]).group >> 8;
         // Cheaper than a hash, for words that this program chooses and whose first 15 bytes differ.
         let packed = |word: String| {
             word.bytes()
@@ -55,33 +38,14 @@ impl List<'_> {
                 .fold(0, |bits, byte| bits << 8 | u128::from(byte))
         };
         let (kind, subject): (u128, u128) = match self {
-            Self::Sessions => (1, 0),
-            Self::SessionsOfUser(id) => (2, hashed(id)),
-            Self::SessionsWithAgent(name) => (3, hashed(name)),
-            Self::SessionsWithSkill(skill) => (4, hashed(skill)),
-            Self::SessionsWithDecision(decision) => (5, packed(name_of(&decision))),
-            Self::Approvals => (12, 0),
-            Self::ApprovalsOfUser(id) => (13, hashed(id)),
-            Self::ApprovalsOfAgent(name) => (14, hashed(name)),
-            Self::ApprovalsOfSkill(skill) => (15, hashed(skill)),
             Self::ApprovalsWithStatus(status) => (16, packed(name_of(&status))),
             Self::ApprovalsOfSession(seq) => (17, seq.into()),
-            Self::CallsOfRule(id) => (18, hashed(id)),
-            Self::Payments => (32, 0),
-            Self::PaymentsOfUser(id) => (33, hashed(id)),
-            Self::PaymentsOfAgent(name) => (34, hashed(name)),
+            Self::OpenSessionsWithRef(digest) => (19, Place::named(&[digest]).group >> 8),
             Self::PaymentsWithOutcome(outcome) => (35, packed(name_of(&outcome))),
-            Self::EventsOfPayment(hash) => (36, hashed(hash)),
-            Self::OpenSessionsWithRef(digest) => (19, hashed(digest)),
         };
         ListId {
             group: kind << 120 | subject,
         }
-    }
-
-    /// Returns the ids of the lists that are `Some`, one for each filter that is given.
-    pub fn ids(lists: &[Option<Self>]) -> Vec<ListId> {
-        lists.iter().flatten().map(|list| list.id()).collect()
     }
 }
 
@@ -197,11 +161,6 @@ impl State {
     pub fn first_in(&self, list: List) -> Result<Option<u64>> {
         let first = self.seek_block(list.id(), 0, Direction::Up)?;
         Ok(first.map(|(block, bits)| block * BLOCK + u64::from(bits.0.trailing_zeros())))
-    }
-
-    pub fn last_in(&self, list: List) -> Result<Option<u64>> {
-        let last = self.seek_block(list.id(), u64::MAX, Direction::Down)?;
-        Ok(last.and_then(|(block, bits)| Some(block * BLOCK + u64::from(bits.0.checked_ilog2()?))))
     }
 
     /// Returns the whole of a list, oldest first.
