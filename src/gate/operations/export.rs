@@ -45,9 +45,9 @@ impl Gate {
         Export::of_chain(&self.journal, &self.chain(pace).await?)
     }
 
-    pub(in crate::gate) async fn export_as(
+    /// Begins an export. The route has checked the right to it.
+    pub(in crate::gate) async fn begin_export(
         self: &Rc<Self>,
-        _caller: &Caller,
         wanted: ExportRequest,
         pace: Pace,
     ) -> OperationResult<Export> {

@@ -79,7 +79,7 @@ impl Gate {
         let wanted = export_request(request)?;
         visit.begin(Toll::PAGE).await?;
         let line = log_line(&caller, &wanted);
-        let export = self.export_as(&caller, wanted, Pace::Yielding).await?;
+        let export = self.begin_export(wanted, Pace::Yielding).await?;
         self.journal.monitor.tell(line);
         // About a page of it is in memory at a time.
         visit.hold_answer(Toll::PAGE.answer_bytes, connection);
@@ -92,6 +92,6 @@ impl Gate {
         wanted: ExportRequest,
         pace: Pace,
     ) -> Result<Export> {
-        Ok(self.export_as(&Caller::system(), wanted, pace).await?)
+        Ok(self.begin_export(wanted, pace).await?)
     }
 }
