@@ -34,7 +34,9 @@ impl Held {
             self.stored.text(column) == cell || (is_lookup && cell.is_empty())
         });
         let seq = self.expected.number(Column::LastSeq).unwrap_or(0);
-        is_equal.then_some(()).ok_or_else(|| mismatch(self.stored.table, seq))
+        is_equal
+            .then_some(())
+            .ok_or_else(|| mismatch(self.stored.table, seq))
     }
 }
 
@@ -82,7 +84,8 @@ impl<'a> Audit<'a> {
         }
         self.require_links(links).await?;
         // An open approval can end by an event that does not name it, and must be at hand for that.
-        let is_over = |held: &Held| held.stored_through() <= last.seq && !held.expected.is_open_approval();
+        let is_over =
+            |held: &Held| held.stored_through() <= last.seq && !held.expected.is_open_approval();
         self.held
             .extract_if(.., |_, held| is_over(held))
             .try_for_each(|(_, held)| held.require_equal())
@@ -101,19 +104,34 @@ impl<'a> Audit<'a> {
     }
 
     async fn changes_of(&self, event: &StoredEvent) -> Result<Vec<Change>> {
-        let Projection { mut changes, sequels } = Projection::of_stored(event)?;
+        let Projection {
+            mut changes,
+            sequels,
+        } = Projection::of_stored(event)?;
         for sequel in sequels {
             let query = sequel.query();
             let mut approvals = self.journal.history(&query).await?;
             approvals.retain(|row| !self.held.contains_key(&id_of(row)));
             let held = self.held.range((Table::Approvals, String::new())..);
-            let held = held.map(|(_, held)| &held.expected).filter(|row| query.admits(row));
-            changes.extend(approvals.iter().chain(held).flat_map(|row| sequel.changes(row)));
+            let held = held
+                .map(|(_, held)| &held.expected)
+                .filter(|row| query.admits(row));
+            changes.extend(
+                approvals
+                    .iter()
+                    .chain(held)
+                    .flat_map(|row| sequel.changes(row)),
+            );
         }
         Ok(changes)
     }
 
-    async fn follow(&mut self, seq: u64, change: Change, new_rows: &mut BTreeMap<RowId, Row>) -> Result<()> {
+    async fn follow(
+        &mut self,
+        seq: u64,
+        change: Change,
+        new_rows: &mut BTreeMap<RowId, Row>,
+    ) -> Result<()> {
         let id = id_of(&change.row);
         if let Some(held) = self.held.get_mut(&id) {
             held.expected.merge(&change.row);

@@ -5,8 +5,8 @@ use std::collections::btree_map::Entry;
 
 use super::{Column, Condition, Query, Row, Table};
 use crate::calendar::{DAY, iso};
-use crate::host::Millis;
 use crate::gate::rows::Direction;
+use crate::host::Millis;
 
 #[derive(Clone, Debug)]
 pub struct Change {
@@ -56,19 +56,23 @@ impl Changes {
         let Some(last) = seqs.iter().max() else {
             return;
         };
-        self.removed.extend(Table::ALL.map(|table| match table {
-            // The last day's counts stay, since a gate in memory prunes at each rollover.
-            Table::Hours => Query::of(table)
-                .within(&(0..=*last))
-                .and(Condition::Below(Column::LastSeq, (last + 1).to_string()))
-                .and(Condition::Below(Column::Hour, iso((now - DAY).max(0)))),
-            _ => Query::among(table, Column::Seq, seqs),
+        self.removed.extend(Table::ALL.map(|table| {
+            match table {
+                // The last day's counts stay, since a gate in memory prunes at each rollover.
+                Table::Hours => Query::of(table)
+                    .within(&(0..=*last))
+                    .and(Condition::Below(Column::LastSeq, (last + 1).to_string()))
+                    .and(Condition::Below(Column::Hour, iso((now - DAY).max(0)))),
+                _ => Query::among(table, Column::Seq, seqs),
+            }
         }));
     }
 
     pub(crate) fn of(&self, table: Table) -> impl Iterator<Item = &Change> {
         let from_there = self.by_row.range((table, String::new())..);
-        from_there.map(|(_, change)| change).take_while(move |change| change.row.table == table)
+        from_there
+            .map(|(_, change)| change)
+            .take_while(move |change| change.row.table == table)
     }
 
     /// Returns the changes, table by table.
@@ -78,7 +82,9 @@ impl Changes {
 
     /// Returns the seqs of the stored approvals that these changes leave open.
     pub(crate) fn opened_approvals(&self) -> Vec<u64> {
-        let opened = self.of(Table::Approvals).filter(|it| !it.makes_row && it.row.is_open_approval());
+        let opened = self
+            .of(Table::Approvals)
+            .filter(|it| !it.makes_row && it.row.is_open_approval());
         opened.map(|change| change.row.seq()).collect()
     }
 

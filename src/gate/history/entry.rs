@@ -40,7 +40,10 @@ pub(super) fn began_alike(row: &Row, other: &Row) -> bool {
 
 /// Returns what the event says of this row.
 fn said_of(row: &Row, event: &StoredEvent) -> Result<Row> {
-    let Projection { mut changes, sequels } = Projection::of_stored(event)?;
+    let Projection {
+        mut changes,
+        sequels,
+    } = Projection::of_stored(event)?;
     if row.table == Table::Approvals {
         changes.extend(sequels.iter().flat_map(|sequel| sequel.changes(row)));
     }
@@ -57,7 +60,10 @@ fn said_of(row: &Row, event: &StoredEvent) -> Result<Row> {
 fn belongs_with(first: &StoredEvent, event: &StoredEvent) -> bool {
     let entity_id = event.root().get("entity_id").text();
     let is_payments = event.root().get("entity_type").is("payment");
-    is_payments || ["entity_id", "run_id"].iter().any(|field| first.root().get(field).is(&entity_id))
+    is_payments
+        || ["entity_id", "run_id"]
+            .iter()
+            .any(|field| first.root().get(field).is(&entity_id))
         || first.shown().get("sessionId").is(&entity_id)
 }
 
@@ -71,7 +77,10 @@ pub struct Entry {
 impl Entry {
     /// Returns the seqs of the events that `checked` needs.
     pub fn named_by(row: &Row) -> Vec<u64> {
-        let mut seqs: Vec<u64> = NAMING.iter().flat_map(|(column, _)| row.seqs(*column)).collect();
+        let mut seqs: Vec<u64> = NAMING
+            .iter()
+            .flat_map(|(column, _)| row.seqs(*column))
+            .collect();
         seqs.sort_unstable();
         seqs.dedup();
         seqs

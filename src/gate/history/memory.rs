@@ -27,6 +27,7 @@ struct MemoryTable {
     /// Only links share a seq.
     rows: BTreeMap<u64, Vec<PackedRow>>,
     indexes: HashMap<(Column, String), Seqs>,
+    count: u64,
 }
 
 fn indexed_cells(row: &Row) -> impl Iterator<Item = (Column, String)> {
@@ -52,6 +53,7 @@ impl MemoryTable {
         let rows = self.rows.entry(row.seq()).or_default();
         rows.reserve_exact(1);
         rows.push(PackedRow::of(row));
+        self.count += 1;
     }
 
     fn remove(&mut self, row: &Row) {
@@ -65,7 +67,7 @@ impl MemoryTable {
         }
         let packed = PackedRow::of(row);
         if let Some(rows) = self.rows.get_mut(&row.seq()) {
-            rows.retain(|other| other.0 != packed.0);
+            self.count -= rows.extract_if(.., |other| other.0 == packed.0).count() as u64;
             if rows.is_empty() {
                 self.rows.remove(&row.seq());
             }
@@ -100,6 +102,10 @@ impl MemoryTable {
 pub struct MemoryHistory(BTreeMap<Table, MemoryTable>);
 
 impl MemoryHistory {
+    pub(crate) fn row_count(&self) -> u64 {
+        self.0.values().map(|table| table.count).sum()
+    }
+
     pub fn write(&mut self, changes: &Changes) {
         for query in &changes.removed {
             for row in self.rows(query) {

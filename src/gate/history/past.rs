@@ -13,6 +13,7 @@ use crate::gate::rows::Direction;
 use crate::gate::state::approvals::{ApprovalRow, Vote};
 use crate::gate::state::sessions::Session;
 use crate::host::Millis;
+use crate::ids::is_uuid;
 use crate::json::name_of;
 use crate::makerchecker::wire::{
     ApprovalStatus, CallOutcome, ExpiryCause, PaymentOutcome, SessionStatus,
@@ -58,7 +59,9 @@ impl Entry {
         let Event::SessionOpened(opened) = self.first.read()? else {
             return Err(self.mismatch());
         };
-        let mut session = self.first.with_header(|header| Ok(Session::opened(header, &opened)))?;
+        let mut session = self
+            .first
+            .with_header(|header| Ok(Session::opened(header, &opened)))?;
         if self.row.text(Column::Status) == name_of(&SessionStatus::Closed) {
             let closing = self.event(Column::StatusSeq).unwrap_or(&self.first);
             session.closed_at = Some(closing.occurred_at()?);
@@ -73,7 +76,9 @@ impl Entry {
         let Event::ApprovalRequested(request) = self.first.read()? else {
             return Err(self.mismatch());
         };
-        let mut approval = self.first.with_header(|header| ApprovalRow::requested(header, request))?;
+        let mut approval = self
+            .first
+            .with_header(|header| ApprovalRow::requested(header, request))?;
         for event in self.events(Column::VoteSeqs) {
             if let Event::ApprovalDecided(vote) = event.read()? {
                 approval.votes.push(Vote {
@@ -97,7 +102,9 @@ impl Entry {
                 End::Withdrawn { is_told: true }
             }
             ApprovalStatus::Expired => {
-                if let Some(ending) = ending.filter(|it| it.occurred_at().is_ok_and(|at| at < approval.expires_at)) {
+                if let Some(ending) =
+                    ending.filter(|it| it.occurred_at().is_ok_and(|at| at < approval.expires_at))
+                {
                     approval.expires_at = ending.occurred_at()?;
                     approval.cut_short_by = match ending.read()? {
                         Event::SessionClosed(_) => Some(ExpiryCause::SessionClosed),
@@ -136,10 +143,20 @@ impl Tx<'_> {
 
     fn entry_with_id(&self, table: Table, id: &str) -> Result<Option<Entry>> {
         let seq = seq_of(id);
-        if !crate::ids::is_uuid(id) || seq > self.chain().tip.seq {
+        if !is_uuid(id) || seq > self.chain().tip.seq {
             return Ok(None);
         }
         self.entry(Query::at(table, seq).with(Column::Id, id))
+    }
+
+    /// Fails with `event_archived` if what has this id was pruned, so that it does not read as
+    /// something that never was.
+    pub fn require_unpruned(&self, id: &str) -> Result<()> {
+        let seq = seq_of(id);
+        if is_uuid(id) && seq > 0 && self.is_pruned(seq) {
+            self.event(seq)?;
+        }
+        Ok(())
     }
 
     /// Returns a session whether it is open or closed. A closed one has no counts.
@@ -216,7 +233,12 @@ impl Tx<'_> {
     }
 
     /// Returns the seqs of the session's next events, oldest first and across chains.
-    pub fn session_event_seqs(&self, session_seq: u64, after_seq: u64, limit: usize) -> Result<Vec<u64>> {
+    pub fn session_event_seqs(
+        &self,
+        session_seq: u64,
+        after_seq: u64,
+        limit: usize,
+    ) -> Result<Vec<u64>> {
         let query = Link::EventsOfSession(session_seq).query();
         let links = self.history(&query.after(after_seq).take(limit))?;
         Ok(links.iter().map(Row::seq).collect())
@@ -235,17 +257,29 @@ impl Tx<'_> {
     /// Returns the newest session with this lookup of its subject. An erased one has none.
     pub fn newest_session_with_subject(&self, lookup: &str) -> Result<Option<SessionEntry>> {
         let query = Query::of(Table::Sessions).with(Column::SubjectLookup, lookup);
-        Ok(self.sessions_in(query.going(Direction::Down).take(1))?.pop())
+        Ok(self
+            .sessions_in(query.going(Direction::Down).take(1))?
+            .pop())
     }
 
     /// Returns the next sessions with this tag of their subject, oldest first.
-    pub fn sessions_with_tag(&self, tag: &str, after_seq: u64, limit: usize) -> Result<Vec<SessionEntry>> {
+    pub fn sessions_with_tag(
+        &self,
+        tag: &str,
+        after_seq: u64,
+        limit: usize,
+    ) -> Result<Vec<SessionEntry>> {
         let query = Query::of(Table::Sessions).with(Column::SubjectTag, tag);
         self.sessions_in(query.after(after_seq).take(limit))
     }
 
     /// Returns the next open sessions that have had no event since `before`, oldest first.
-    pub fn idle_sessions(&self, before: Millis, after_seq: u64, limit: usize) -> Result<Vec<SessionEntry>> {
+    pub fn idle_sessions(
+        &self,
+        before: Millis,
+        after_seq: u64,
+        limit: usize,
+    ) -> Result<Vec<SessionEntry>> {
         let query = Query::of(Table::Sessions)
             .with(Column::Status, name_of(&SessionStatus::Open))
             .and(Condition::Below(Column::LastAt, iso(before.max(0))));
@@ -271,6 +305,9 @@ impl Tx<'_> {
         };
         let first = seq / SEQS_IN_A_BLOCK * SEQS_IN_A_BLOCK;
         let block = Query::of(table).within(&(first..=first + SEQS_IN_A_BLOCK - 1));
-        Ok(self.history(&block.and(goes_on()))?.iter().any(|row| row.seq() == seq))
+        Ok(self
+            .history(&block.and(goes_on()))?
+            .iter()
+            .any(|row| row.seq() == seq))
     }
 }

@@ -4,11 +4,11 @@ use super::Column::{self, *};
 use super::tables::OPEN_STATUSES;
 use super::{Change, Condition, Link, Query, Row, Table, cell_of_email, cell_of_name};
 use crate::calendar::{HOUR, iso};
+use crate::error::Result;
 use crate::gate::events::{
     ApprovalRequested, CheckAllowed, CheckDenied, DenialCode, Event, Header, PaymentDecided,
     SessionOpened,
 };
-use crate::error::Result;
 use crate::gate::journal::StoredEvent;
 use crate::gate::users::user_id;
 use crate::ids::seq_of_event_id;
@@ -20,6 +20,8 @@ use crate::sbo3l::wire::Decision;
 
 /// What an erasure leaves in place of a lookup.
 const NO_LOOKUP: &str = "erased";
+/// A call has its own row, and links of its event, its agent, its skill and its `callRef`.
+const USUAL_ROWS: u64 = 5;
 
 #[derive(Clone, Default)]
 pub struct Projection {
@@ -46,10 +48,10 @@ pub(crate) enum Sequel {
 impl Sequel {
     pub fn query(&self) -> Query {
         match self {
-            Self::Expiry { approvals, .. } => {
-                approvals.clone()
-                    .and(Condition::OneOf(Status, OPEN_STATUSES.map(String::from).into()))
-            }
+            Self::Expiry { approvals, .. } => approvals.clone().and(Condition::OneOf(
+                Status,
+                OPEN_STATUSES.map(String::from).into(),
+            )),
             Self::Call { approval_seq, .. } | Self::Payment { approval_seq, .. } => {
                 Query::at(Table::Approvals, *approval_seq)
             }
@@ -65,7 +67,7 @@ impl Sequel {
                     .with(Status, name_of(&ApprovalStatus::Expired))
                     .with(StatusSeq, seq)
                     .with(LastSeq, seq);
-Vec::from_iter(approvals.admits(approval).then(|| Change::update(ended)))
+                Vec::from_iter(approvals.admits(approval).then(|| Change::update(ended)))
             }
             Self::Call { seq, .. } => from_json::<Vec<String>>(approval.text(RuleIds))
                 .unwrap_or_default()
@@ -106,6 +108,16 @@ impl Projection {
         };
         projector.project(event);
         projector.made
+    }
+
+    /// Returns a generous count of the rows that the event adds, far more cheaply than `of` would.
+    pub(crate) fn rows_to_allow_for(event: &Event) -> u64 {
+        let listed_under = match event {
+            Event::SessionOpened(opened) => opened.shared_with.as_ref().map_or(0, Vec::len),
+            Event::CheckAllowed(check) => check.observed.len(),
+            _ => event.as_denial().map_or(0, |denied| denied.observed.len()),
+        };
+        USUAL_ROWS + listed_under as u64
     }
 
     pub(in crate::gate) fn of_stored(stored: &StoredEvent) -> Result<Self> {
@@ -182,7 +194,10 @@ impl Projector<'_> {
                     ApprovalDecision::Approved => ApprovalStatus::Approved,
                     ApprovalDecision::Rejected => ApprovalStatus::Rejected,
                 };
-                self.update(self.approval_with(&resolved.approval_id, status).with(ResolvedSeq, header.seq));
+                self.update(
+                    self.approval_with(&resolved.approval_id, status)
+                        .with(ResolvedSeq, header.seq),
+                );
             }
             Event::ApprovalWithdrawn(ended) => {
                 self.update(self.approval_with(&ended.approval_id, ApprovalStatus::Withdrawn))
@@ -204,7 +219,10 @@ impl Projector<'_> {
         }
         if let Some(session_seq) = event.session_id().map(seq_of) {
             self.link(Link::EventsOfSession(session_seq), header.seq);
-            self.update(self.change(Table::Sessions, session_seq).with(LastAt, &self.at));
+            self.update(
+                self.change(Table::Sessions, session_seq)
+                    .with(LastAt, &self.at),
+            );
         }
         if let Some(request_hash) = event.request_hash() {
             self.link(Link::EventsOfPayment(request_hash), header.seq);
@@ -229,7 +247,9 @@ impl Projector<'_> {
 
     /// Begins a change to the row with this seq.
     fn change(&self, table: Table, seq: u64) -> Row {
-        Row::new(table).with(Seq, seq).with(LastSeq, self.header.seq)
+        Row::new(table)
+            .with(Seq, seq)
+            .with(LastSeq, self.header.seq)
     }
 
     /// Begins the row of what this event makes.
@@ -266,7 +286,13 @@ impl Projector<'_> {
     }
 
     fn open_session(&mut self, opened: &SessionOpened) {
-        let session = self.new_row(Table::Sessions).with_some(SubjectTag, opened.subject_tag.as_ref()).with_some(SubjectLookup, opened.subject_lookup.as_ref()).with_some(OnBehalfOfLookup, opened.on_behalf_of_lookup.as_ref()).with(Allowed, 0).with(Denied, 0);
+        let session = self
+            .new_row(Table::Sessions)
+            .with_some(SubjectTag, opened.subject_tag.as_ref())
+            .with_some(SubjectLookup, opened.subject_lookup.as_ref())
+            .with_some(OnBehalfOfLookup, opened.on_behalf_of_lookup.as_ref())
+            .with(Allowed, 0)
+            .with(Denied, 0);
         self.add(self.with_status(session, &SessionStatus::Open));
         let header = self.header;
         self.link(Link::SessionsOfUser(header.actor_id), header.seq);
@@ -283,7 +309,11 @@ impl Projector<'_> {
             .with(Hour, iso(self.header.at / HOUR * HOUR))
             .with(Allowed, 0)
             .with(Denied, 0);
-        self.add(count.into_iter().fold(hour, |hour, count| hour.with(count, 1)));
+        self.add(
+            count
+                .into_iter()
+                .fold(hour, |hour, count| hour.with(count, 1)),
+        );
     }
 
     /// Counts a call, and lists it and its session. Returns the beginning of its row.
@@ -309,10 +339,12 @@ impl Projector<'_> {
         for id in rule_ids {
             self.link(Link::CallsOfRule(id), seq);
         }
-        self.made.sequels.extend(approval_id.as_deref().map(|id| Sequel::Call {
-            approval_seq: seq_of(id),
-            seq,
-        }));
+        self.made
+            .sequels
+            .extend(approval_id.as_deref().map(|id| Sequel::Call {
+                approval_seq: seq_of(id),
+                seq,
+            }));
     }
 
     fn use_approval(&mut self, approval_id: &Option<String>, check_id: &str) {
@@ -325,7 +357,9 @@ impl Projector<'_> {
     fn allow(&mut self, check: &CheckAllowed) {
         let agent = &check.agent_name;
         let skill = &check.skill_ref;
-        let call = self.call(&check.session_id, agent, skill, Some(Allowed)).with_some(PolicyHash, check.policy_hash.as_ref());
+        let call = self
+            .call(&check.session_id, agent, skill, Some(Allowed))
+            .with_some(PolicyHash, check.policy_hash.as_ref());
         let call = self.with_outcome(call, &CallOutcome::Unrecorded);
         self.add(self.with_approval(call, &check.approval_id));
         self.link(Link::SessionsWithAgent(agent), seq_of(&check.session_id));

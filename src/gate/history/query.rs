@@ -108,7 +108,10 @@ impl Query {
     }
 
     pub(crate) fn take(self, limit: usize) -> Self {
-        Self { limit: limit.min(NO_LIMIT), ..self }
+        Self {
+            limit: limit.min(NO_LIMIT),
+            ..self
+        }
     }
 
     /// Whether the row meets every condition that it can be held against by itself.
@@ -121,15 +124,18 @@ impl Query {
     /// Returns the query for the rows that one index gives, among which are all of this one's. It
     /// takes the first condition that has an index, so put the rarest first.
     pub(crate) fn by_index(&self) -> Self {
-        let found = self.conditions.iter().find_map(|condition| match condition {
-            Condition::Is(column, value) if self.table.is_found_by(*column) => {
-                Some(Self::of(self.table).with(*column, value))
-            }
-            Condition::Listed(Column::Seq, list) => {
-                Some(Self::of(Table::Links).with(Column::List, list))
-            }
-            _ => None,
-        });
+        let found = self
+            .conditions
+            .iter()
+            .find_map(|condition| match condition {
+                Condition::Is(column, value) if self.table.is_found_by(*column) => {
+                    Some(Self::of(self.table).with(*column, value))
+                }
+                Condition::Listed(Column::Seq, list) => {
+                    Some(Self::of(Table::Links).with(Column::List, list))
+                }
+                _ => None,
+            });
         let query = found.unwrap_or_else(|| Self::of(self.table));
         query.within(&self.seqs).going(self.direction)
     }

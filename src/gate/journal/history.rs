@@ -9,6 +9,7 @@ use std::rc::Rc;
 use super::group::Durable;
 use super::{Backing, Journal, Progress, StoredEvent, Tx};
 use crate::error::{Error, ErrorCode, Result};
+use crate::gate::events::{Event, Header};
 use crate::gate::history::{
     Change, Changes, Column, LAST_SEQ, Link, MemoryHistory, Projection, Query, Row, Table,
 };
@@ -19,6 +20,9 @@ use crate::host::Millis;
 const EVENTS_IN_A_SLICE: u64 = 256;
 /// Building a store's history commits its progress after this many reads of about a megabyte.
 const READS_IN_A_STEP: usize = 16;
+
+/// This many rows in memory take about a gigabyte.
+const MOST_ROWS_IN_MEMORY: u64 = 5 << 20;
 
 /// An answer of the store's, which holds for as long as its chain ends at `last_seq`.
 struct Answer {
@@ -33,6 +37,8 @@ pub(super) struct LocalHistory {
     /// The tables of a gate that has no store, and the seq of the last event that is in them.
     tables: RefCell<MemoryHistory>,
     built_through: Cell<u64>,
+    /// About how many rows the events after that one will add.
+    rows_to_come: Cell<u64>,
     was_missed: Cell<bool>,
     answers: Rc<RefCell<Vec<Answer>>>,
 }
@@ -50,11 +56,35 @@ impl LocalHistory {
         self.tables.borrow_mut().write(&changes);
     }
 
+    /// Catches up for an operation. If that is too much for one turn it fails, and the operation is
+    /// run again after `build_history`.
+    fn require_whole(&self, events: &MemoryChain) -> Result<()> {
+        if !self.was_missed.get() && self.extend(events, EVENTS_IN_A_SLICE)? {
+            return Ok(());
+        }
+        self.was_missed.set(true);
+        Err(Error::new(
+            ErrorCode::GateBusy,
+            "the gate's history is not built yet",
+        ))
+    }
+
+    /// Whether the tables have no room for more. They are built as soon as they might not fit, while
+    /// there is still room for them.
+    pub fn is_full(&self, events: &MemoryChain) -> Result<bool> {
+        let rows = || self.tables.borrow().row_count() + self.rows_to_come.get();
+        if rows() >= MOST_ROWS_IN_MEMORY {
+            self.require_whole(events)?;
+        }
+        Ok(rows() >= MOST_ROWS_IN_MEMORY)
+    }
+
     /// Adds up to `count` events. Returns whether the tables are whole.
     fn extend(&self, events: &MemoryChain, count: u64) -> Result<bool> {
         let mut tables = self.tables.borrow_mut();
         for _ in 0..count {
             let Some(row) = events.rows_after(self.built_through.get(), 1).pop() else {
+                self.rows_to_come.set(0);
                 return Ok(true);
             };
             let stored = StoredEvent::of_own_row(row)?;
@@ -97,16 +127,25 @@ impl Tx<'_> {
 }
 
 impl Journal {
+    /// Returns what a new event does to a store's history. A gate in memory works that out when it
+    /// is asked, and until then only allows for the rows.
+    pub(super) fn project(&self, header: &Header, event: &Event) -> Projection {
+        if self.has_store() {
+            return Projection::of(header, event);
+        }
+        let rows = Projection::rows_to_allow_for(event);
+        self.local_history
+            .rows_to_come
+            .update(|so_far| so_far + rows);
+        Projection::default()
+    }
+
     fn committed_history(&self, query: &Query, last_seq: u64) -> Result<Vec<Row>> {
         let local = &self.local_history;
         let durable = match &self.backing {
             Backing::Store(durable) => durable,
             Backing::Memory { events, .. } => {
-                if local.was_missed.get() || !local.extend(&events.borrow(), EVENTS_IN_A_SLICE)? {
-                    local.was_missed.set(true);
-                    let message = "the gate's history is not built yet";
-                    return Err(Error::new(ErrorCode::GateBusy, message));
-                }
+                local.require_whole(&events.borrow())?;
                 return Ok(local.tables.borrow().rows(query));
             }
         };
@@ -175,20 +214,26 @@ impl Journal {
     /// Adds to the batch what its new and its dropped events do to history.
     pub(super) async fn with_history(&self, mut batch: Batch) -> Result<Batch> {
         if !batch.dropped.is_empty() {
- batch.history.forget(&batch.dropped, self.now()?);
-}
+            batch.history.forget(&batch.dropped, self.now()?);
+        }
         for row in &mut batch.events {
             if row.seq == 1 {
                 batch.history.push(Change::add(Link::Built.row(LAST_SEQ)));
             }
             let projection = std::mem::take(&mut row.history);
-            self.add_projection(&mut batch.history, projection, LAST_SEQ).await?;
+            self.add_projection(&mut batch.history, projection, LAST_SEQ)
+                .await?;
         }
         Ok(batch)
     }
 
     /// The stored rows count only up to `built_through`.
-    async fn add_projection(&self, changes: &mut Changes, projection: Projection, built_through: u64) -> Result<()> {
+    async fn add_projection(
+        &self,
+        changes: &mut Changes,
+        projection: Projection,
+        built_through: u64,
+    ) -> Result<()> {
         changes.extend(projection.changes);
         for sequel in projection.sequels {
             let query = sequel.query();
@@ -213,17 +258,31 @@ impl Journal {
 
     /// Brings the ledger up to the last event, and then history if that is not whole. Each reads
     /// every event at most, so each counts as half of the progress.
-    pub(super) async fn catch_up_with_history(self: &Rc<Self>, durable: &Durable, pace: Pace, progress: Progress<'_>) -> Result<()> {
+    pub(super) async fn catch_up_with_history(
+        self: &Rc<Self>,
+        durable: &Durable,
+        pace: Pace,
+        progress: Progress<'_>,
+    ) -> Result<()> {
         if self.built_through().await? == LAST_SEQ {
             return self.catch_up_in_steps(durable, pace, progress).await;
         }
-        self.catch_up_in_steps(durable, pace, &|done, total| progress(done / 2, total)).await?;
-        self.restore_history(durable, pace, &|done, total| progress(done.midpoint(total), total)).await
+        self.catch_up_in_steps(durable, pace, &|done, total| progress(done / 2, total))
+            .await?;
+        self.restore_history(durable, pace, &|done, total| {
+            progress(done.midpoint(total), total)
+        })
+        .await
     }
 
     /// Builds a store's history from its events, unless it is whole. Each step is one commit, so
     /// gates that start together share the work, and one that is killed loses one step.
-    async fn restore_history(&self, durable: &Durable, pace: Pace, progress: Progress<'_>) -> Result<()> {
+    async fn restore_history(
+        &self,
+        durable: &Durable,
+        pace: Pace,
+        progress: Progress<'_>,
+    ) -> Result<()> {
         let is_new = self.ledger()?.chain.tip.seq == 0;
         while !is_new && self.built_through().await? != LAST_SEQ {
             self.wait_for_lock(durable, pace).await?;
@@ -255,7 +314,8 @@ impl Journal {
             let events;
             (events, count) = self.events_between(through, last_seq, count).await?;
             for event in &events {
-                self.add_projection(&mut history, Projection::of_stored(event)?, from).await?;
+                self.add_projection(&mut history, Projection::of_stored(event)?, from)
+                    .await?;
             }
             through = events.last().map_or(LAST_SEQ, |event| event.seq);
         }

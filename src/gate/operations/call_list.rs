@@ -11,7 +11,8 @@ use crate::calendar::{HOUR, LATEST, Timestamp, iso};
 use crate::error::Result;
 use crate::gate::events::Event;
 use crate::gate::history::{
-    Column, Condition, Entry, Link, Query, Row, Table, cell_of_email, cell_of_name, mismatch, seq_of,
+    Column, Condition, Entry, Link, Query, Row, Table, cell_of_email, cell_of_name, mismatch,
+    seq_of,
 };
 use crate::gate::journal::{StoredEvent, Tx};
 use crate::gate::rows::Direction;
@@ -33,7 +34,9 @@ fn cell_of_time(at: Millis) -> String {
 /// Returns the counts of checks and payments in the last 24 hours, oldest first.
 pub fn last_day(tx: &Tx) -> Result<Vec<HourlyCount>> {
     let last = tx.now / HOUR;
-    let starts: Vec<_> = ((last - HOURS_SHOWN + 1).max(0)..=last).map(|hour| iso(hour * HOUR)).collect();
+    let starts: Vec<_> = ((last - HOURS_SHOWN + 1).max(0)..=last)
+        .map(|hour| iso(hour * HOUR))
+        .collect();
     let query = Query::of(Table::Hours).and(Condition::OneOf(Column::Hour, starts.clone()));
     let hours = tx.history(&query)?;
     let counts = |start: String| {
@@ -134,9 +137,19 @@ impl SessionFacts {
 fn calls_matching(query: &CallQuery) -> Query {
     let time = |time: Option<Timestamp>| time.map(|time| cell_of_time(time.0));
     Query::of(Table::Calls)
-        .and(query.call_ref.as_deref().map(|name| Link::CallsWithRef(name).has_row()))
+        .and(
+            query
+                .call_ref
+                .as_deref()
+                .map(|name| Link::CallsWithRef(name).has_row()),
+        )
         .with_some(Column::SessionSeq, query.session_id.as_deref().map(seq_of))
-        .and(query.rule_id.as_deref().map(|id| Link::CallsOfRule(id).has_row()))
+        .and(
+            query
+                .rule_id
+                .as_deref()
+                .map(|id| Link::CallsOfRule(id).has_row()),
+        )
         .with_some(Column::Skill, query.skill.as_deref().map(cell_of_name))
         .with_some(Column::Outcome, query.outcome.as_ref().map(name_of))
         .with_some(Column::Agent, query.agent.as_deref().map(cell_of_name))
@@ -149,11 +162,18 @@ fn calls_matching(query: &CallQuery) -> Query {
 impl Gate {
     /// Returns a span that holds the seq of every call in the query's time, however the clock has
     /// jumped. It may hold other calls too.
-    async fn span_of_time(self: &Rc<Self>, query: &CallQuery) -> OperationResult<Option<RangeInclusive<u64>>> {
+    async fn span_of_time(
+        self: &Rc<Self>,
+        query: &CallQuery,
+    ) -> OperationResult<Option<RangeInclusive<u64>>> {
         let from = query.from.map(|from| cell_of_time(from.0 / HOUR * HOUR));
         let hours = Query::of(Table::Hours)
             .and(from.map(|from| Condition::AtLeast(Column::Hour, from)))
-            .and(query.to.map(|to| Condition::Below(Column::Hour, cell_of_time(to.0))));
+            .and(
+                query
+                    .to
+                    .map(|to| Condition::Below(Column::Hour, cell_of_time(to.0))),
+            );
         let mut scan = Scan::of(self, hours);
         let mut span: Option<RangeInclusive<u64>> = None;
         loop {
@@ -170,7 +190,10 @@ impl Gate {
     async fn approvers(&self, listing: &mut Listing<'_>, approval_id: &str) -> Result<Vec<String>> {
         let query = Query::at(Table::Approvals, seq_of(approval_id));
         let approval = self.journal.history(&query).await?;
-        let seqs: Vec<u64> = approval.iter().flat_map(|row| row.seqs(Column::VoteSeqs)).collect();
+        let seqs: Vec<u64> = approval
+            .iter()
+            .flat_map(|row| row.seqs(Column::VoteSeqs))
+            .collect();
         let mut emails = Vec::new();
         for event in listing.events(&seqs).await? {
             let vote = match event.read()? {
@@ -219,7 +242,10 @@ impl Gate {
         if query.from.is_some() || query.to.is_some() {
             // A call can outlast a prune that has taken its hour.
             let pruned = 0..=listing.extent.pruned_through;
-            let spans: Vec<_> = [pruned].into_iter().chain(self.span_of_time(&query).await?).collect();
+            let spans: Vec<_> = [pruned]
+                .into_iter()
+                .chain(self.span_of_time(&query).await?)
+                .collect();
             listing.keep_within(&spans);
         }
 

@@ -16,15 +16,29 @@ const MOST_EVENTS_IN_A_SLICE: usize = 48;
 
 /// Returns the seq that a `store_corrupt` names.
 fn failed_seq(error: &Error) -> String {
-    let ErrorKind::Fault(Fault { details: Some(details), .. }) = &*error.0 else {
+    let ErrorKind::Fault(Fault {
+        details: Some(details),
+        ..
+    }) = &*error.0
+    else {
         return String::new();
     };
-    details.parse().unwrap_or_default().root().get("failedSeq").text().into_owned()
+    details
+        .parse()
+        .unwrap_or_default()
+        .root()
+        .get("failedSeq")
+        .text()
+        .into_owned()
 }
 
 impl Gate {
     async fn extent(self: &Rc<Self>) -> Result<Extent> {
-        self.journal.submit(&Caller::system(), Access::Read, Pace::Yielding, |tx| Extent::of(tx)).await
+        self.journal
+            .submit(&Caller::system(), Access::Read, Pace::Yielding, |tx| {
+                Extent::of(tx)
+            })
+            .await
     }
 
     async fn audit_history(self: &Rc<Self>, caller: &Caller, extent: Extent) -> Result<()> {
@@ -34,7 +48,10 @@ impl Gate {
         loop {
             self.host.next_turn().await;
             self.require_not_closed()?;
-            let (events, next_count) = self.journal.events_between(seq, extent.last_seq, count).await?;
+            let (events, next_count) = self
+                .journal
+                .events_between(seq, extent.last_seq, count)
+                .await?;
             let Some(last) = events.last() else {
                 return audit.finish(extent.last_seq, self.extent().await?.last_seq);
             };
@@ -47,7 +64,10 @@ impl Gate {
 
     /// Returns the verdict if a row of history is missing, changed or made up, and otherwise `None`.
     /// Nobody else can write to the history of a gate in memory.
-    pub(super) async fn verdict_on_history(self: &Rc<Self>, caller: &Caller) -> Result<Option<AuditVerifyResult>> {
+    pub(super) async fn verdict_on_history(
+        self: &Rc<Self>,
+        caller: &Caller,
+    ) -> Result<Option<AuditVerifyResult>> {
         while self.journal.has_store() {
             let extent = self.extent().await?;
             let error = match self.audit_history(caller, extent).await {

@@ -10,14 +10,14 @@ use super::session_reads::ShownParties;
 use super::{Gate, OperationError, OperationResult};
 use crate::calendar::iso;
 use crate::error::{Result, excerpt};
+use crate::gate::history::{Column, Entry, Query, Table};
 use crate::gate::journal::{StoredEvent, Tx};
 use crate::gate::payments::PaymentRulebook;
-use crate::gate::history::{Column, Entry, Query, Table};
 use crate::gate::rows::Direction;
 use crate::gate::state::approvals::ApprovalRow;
 use crate::gate::users::Caller;
-use crate::makerchecker::routes::queries::ApprovalQuery;
 use crate::json::{Json, ObjectWriter, Value, name_of, to_json};
+use crate::makerchecker::routes::queries::ApprovalQuery;
 use crate::makerchecker::wire::{
     ApprovalProgress, ApprovalReview, ApprovalStatus, ApprovalSubject, EarlierCall, Inbox,
     InboxEntry, PaymentOutcome,
@@ -145,7 +145,15 @@ pub fn draft_entry(
         };
         let input = requested(&row, request)?.input;
         let is_wanted = text.is_none_or(|text| mentions(&row, input.as_str(), &text));
-        Ok(is_wanted.then(|| to_json(&entry(&payments, &row, progress, parties, input.parse().root()))))
+        Ok(is_wanted.then(|| {
+            to_json(&entry(
+                &payments,
+                &row,
+                progress,
+                parties,
+                input.parse().root(),
+            ))
+        }))
     };
     Ok(PartialEntry {
         events,
@@ -261,8 +269,14 @@ impl Gate {
         page: Option<Json>,
     ) -> OperationResult<Inbox> {
         let mut watched = Vec::new();
-        for id in watch.split(',').filter(|id| !id.is_empty()).map(String::from) {
-            let found = self.read(caller, move |gate, tx| Ok(progress(gate, tx, &*readable_approval(tx, &id)?)?));
+        for id in watch
+            .split(',')
+            .filter(|id| !id.is_empty())
+            .map(String::from)
+        {
+            let found = self.read(caller, move |gate, tx| {
+                Ok(progress(gate, tx, &*readable_approval(tx, &id)?)?)
+            });
             match found.await {
                 Err(error) if matches!(*error, OperationError::ApprovalNotFound { .. }) => {}
                 progress => watched.push(progress?),

@@ -96,11 +96,21 @@ pub(super) struct Listing<'a> {
 }
 
 impl<'a> Listing<'a> {
-    pub async fn of(gate: &'a Rc<Gate>, caller: &'a Rc<Caller>, query: Query, paging: Paging) -> OperationResult<Self> {
+    pub async fn of(
+        gate: &'a Rc<Gate>,
+        caller: &'a Rc<Caller>,
+        query: Query,
+        paging: Paging,
+    ) -> OperationResult<Self> {
         Self::of_scan(gate, caller, Scan::of(gate, query), paging).await
     }
 
-    pub async fn of_scan(gate: &'a Rc<Gate>, caller: &'a Rc<Caller>, mut scan: Scan<'a>, paging: Paging) -> OperationResult<Self> {
+    pub async fn of_scan(
+        gate: &'a Rc<Gate>,
+        caller: &'a Rc<Caller>,
+        mut scan: Scan<'a>,
+        paging: Paging,
+    ) -> OperationResult<Self> {
         let extent = gate.read(caller, |_, tx| Ok(Extent::of(tx)?)).await?;
         scan.keep_within(&[0..=extent.last_seq]);
         paging.cursor.into_iter().for_each(|seq| scan.pass(seq));
@@ -209,7 +219,10 @@ impl<'a> Listing<'a> {
 
     /// Makes the page of a list of events. `show` is given each, and fails for one that does not
     /// belong in the list.
-    pub async fn page_of_events(mut self, mut show: impl FnMut(&StoredEvent) -> Result<Json>) -> OperationResult<HistoryPage<Json>> {
+    pub async fn page_of_events(
+        mut self,
+        mut show: impl FnMut(&StoredEvent) -> Result<Json>,
+    ) -> OperationResult<HistoryPage<Json>> {
         while let Some(link) = self.next().await? {
             let event = self.events(&[link.seq()]).await?.pop();
             self.add(event.as_ref().map(&mut show).transpose()?)?;

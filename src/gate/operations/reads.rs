@@ -4,8 +4,8 @@ use std::rc::Rc;
 
 use super::approvals::readable_approval;
 use super::listing::{Listing, Paging, PartialEntry, page_of_rows};
-use super::session_reads::ShownParties;
 use super::scan::Scan;
+use super::session_reads::ShownParties;
 use super::{Gate, OperationResult, require_reader};
 use crate::calendar::{HOUR, iso};
 use crate::error::Result;
@@ -165,9 +165,17 @@ fn approval_scan<'a>(gate: &'a Rc<Gate>, caller: &Caller, query: &ApprovalQuery)
 
 fn is_wanted(tx: &Tx, query: &ApprovalQuery, approval: &ApprovalRow) -> bool {
     only_requester(tx.caller).is_none_or(|_| approval.is_open_to(tx.caller))
-        && query.status.is_none_or(|status| status == approval.status(tx.now))
-        && query.agent.as_ref().is_none_or(|agent| *agent == approval.agent)
-        && query.skill.as_ref().is_none_or(|skill| *skill == approval.step_key)
+        && query
+            .status
+            .is_none_or(|status| status == approval.status(tx.now))
+        && query
+            .agent
+            .as_ref()
+            .is_none_or(|agent| *agent == approval.agent)
+        && query
+            .skill
+            .as_ref()
+            .is_none_or(|skill| *skill == approval.step_key)
 }
 
 impl Gate {
@@ -178,6 +186,7 @@ impl Gate {
         drafter: Drafter,
     ) -> OperationResult<Option<Json>> {
         let partial = self.read(caller, move |gate, tx| {
+            tx.require_unpruned(&id)?;
             Ok(drafter(gate, tx, readable_approval(tx, &id)?, None)?)
         });
         let PartialEntry { events, finish } = partial.await?;
@@ -216,9 +225,14 @@ impl Gate {
                     Some(id) => tx.find_approval(id)?,
                     None => tx.state.rows.get::<ApprovalRow>(Place::at(row.seq()))?,
                 };
-                let text = query.text.as_ref().map(|text| text.to_ascii_lowercase().into());
+                let text = query
+                    .text
+                    .as_ref()
+                    .map(|text| text.to_ascii_lowercase().into());
                 let approval = approval.filter(|approval| is_wanted(tx, &query, approval));
-                Ok(approval.map(|approval| drafter(gate, tx, approval, text)).transpose()?)
+                Ok(approval
+                    .map(|approval| drafter(gate, tx, approval, text))
+                    .transpose()?)
             });
             // A row that is not wanted has cost no event, and must not cut the page short.
             if let Some(partial) = partial.await? {
@@ -239,9 +253,14 @@ impl Gate {
         let query = Rc::new(query);
         let scan = || approval_scan(self, caller, &query);
         let listing = Listing::of_scan(self, caller, scan(), paging).await?;
-        let page = self.page_of_approvals(caller, listing, query.clone(), drafter).await?;
+        let page = self
+            .page_of_approvals(caller, listing, query.clone(), drafter)
+            .await?;
         let total = match query.status.filter(is_live) {
-            Some(_) => self.read(caller, move |_, tx| Ok(count_live(tx, &query)?)).await?,
+            Some(_) => {
+                self.read(caller, move |_, tx| Ok(count_live(tx, &query)?))
+                    .await?
+            }
             None => scan().count().await?,
         };
         Ok(ApprovalPage {

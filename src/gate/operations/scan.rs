@@ -71,7 +71,10 @@ impl<'a> Scan<'a> {
         let mut first_free = 0;
         for span in wanted.iter().filter(|span| !span.is_empty()) {
             let first = first_free.max(*span.start());
-            let overlaps = self.spans.iter().map(|own| first.max(*own.start())..=*span.end().min(own.end()));
+            let overlaps = self
+                .spans
+                .iter()
+                .map(|own| first.max(*own.start())..=*span.end().min(own.end()));
             kept.extend(overlaps.filter(|overlap| !overlap.is_empty()));
             first_free = first_free.max(span.end().saturating_add(1));
         }
@@ -109,10 +112,16 @@ impl<'a> Scan<'a> {
             Direction::Down => query.seqs.start(),
         };
         let by_index = query.by_index();
-        if self.live.is_some() || (by_index.table, &by_index.conditions) == (query.table, &query.conditions) {
+        if self.live.is_some()
+            || (by_index.table, &by_index.conditions) == (query.table, &query.conditions)
+        {
             return Ok(Some((query, end)));
         }
-        let seqs = self.gate.journal.history_seqs(&by_index.take(SEQS_IN_A_STEP)).await?;
+        let seqs = self
+            .gate
+            .journal
+            .history_seqs(&by_index.take(SEQS_IN_A_STEP))
+            .await?;
         let end = seqs.get(SEQS_IN_A_STEP - 1).copied().unwrap_or(end);
         let mut among = Query::among(query.table, Column::Seq, &seqs).going(query.direction);
         among.conditions.extend(query.conditions);
@@ -127,7 +136,9 @@ impl<'a> Scan<'a> {
                 None => self.gate.journal.history(&query).await?,
                 Some(list) => {
                     let row = |seq| Row::new(self.query.table).with(Column::Seq, seq);
-                    let seqs = self.gate.read(&Caller::system(), move |_, tx| Ok(live_seqs(tx, list, &query)?));
+                    let seqs = self.gate.read(&Caller::system(), move |_, tx| {
+                        Ok(live_seqs(tx, list, &query)?)
+                    });
                     seqs.await?.into_iter().map(row).collect()
                 }
             };
@@ -142,7 +153,11 @@ impl<'a> Scan<'a> {
     pub async fn count(mut self) -> Result<u64> {
         let mut count = 0;
         while let Some((query, end)) = self.next_step().await? {
-            let seqs = self.gate.journal.history_seqs(&query.take(SEQS_IN_A_STEP)).await?;
+            let seqs = self
+                .gate
+                .journal
+                .history_seqs(&query.take(SEQS_IN_A_STEP))
+                .await?;
             count += seqs.len() as u64;
             self.pass(seqs.get(SEQS_IN_A_STEP - 1).copied().unwrap_or(end));
         }
@@ -153,14 +168,23 @@ impl<'a> Scan<'a> {
 impl Gate {
     /// Returns the spans of seqs that these sessions cover, or `None` if they are too many for that
     /// to shorten a scan.
-    pub(super) async fn spans_of_sessions(self: &Rc<Self>, condition: Condition) -> OperationResult<Option<Vec<RangeInclusive<u64>>>> {
+    pub(super) async fn spans_of_sessions(
+        self: &Rc<Self>,
+        condition: Condition,
+    ) -> OperationResult<Option<Vec<RangeInclusive<u64>>>> {
         const MOST_SESSIONS: usize = 256;
         let by_index = Query::of(Table::Sessions).and(condition).by_index();
-        let seqs = self.journal.history_seqs(&by_index.take(MOST_SESSIONS + 1)).await?;
+        let seqs = self
+            .journal
+            .history_seqs(&by_index.take(MOST_SESSIONS + 1))
+            .await?;
         if seqs.len() > MOST_SESSIONS {
             return Ok(None);
         }
-        let sessions = self.journal.history(&Query::among(Table::Sessions, Column::Seq, &seqs)).await?;
+        let sessions = self
+            .journal
+            .history(&Query::among(Table::Sessions, Column::Seq, &seqs))
+            .await?;
         Ok(Some(sessions.iter().map(Row::span).collect()))
     }
 }

@@ -65,7 +65,11 @@ impl ShownParties {
 
 /// Returns whether the check has a record, for a client whose record got no answer. It reads one
 /// call's row, however long the session is.
-pub(in crate::gate) fn has_record(tx: &Tx, session_id: &str, check_id: &str) -> OperationResult<bool> {
+pub(in crate::gate) fn has_record(
+    tx: &Tx,
+    session_id: &str,
+    check_id: &str,
+) -> OperationResult<bool> {
     let session = visible_session(tx, session_id)?;
     let call = tx.past_call(check_id)?;
     Ok(call.is_some_and(|call| call.session_seq == session.seq && call.first_record_id.is_some()))
@@ -120,7 +124,11 @@ fn shown_in(session_id: &str, event: &StoredEvent) -> Result<Json> {
 
 impl Gate {
     /// Returns each column of `Table::Sessions` that these filters ask about, with its value.
-    pub(super) async fn lookups(self: &Rc<Self>, caller: &Rc<Caller>, wanted: &ShownParties) -> OperationResult<Vec<(Column, String)>> {
+    pub(super) async fn lookups(
+        self: &Rc<Self>,
+        caller: &Rc<Caller>,
+        wanted: &ShownParties,
+    ) -> OperationResult<Vec<(Column, String)>> {
         if wanted.subject.is_none() && wanted.on_behalf_of.is_none() {
             return Ok(Vec::new());
         }
@@ -131,16 +139,31 @@ impl Gate {
                 lookups.push((Column::SubjectLookup, tx.lookup(Lookup::Subject(subject))?));
             }
             if let Some(person) = &wanted.on_behalf_of {
-                lookups.push((Column::OnBehalfOfLookup, tx.lookup(Lookup::OnBehalfOf(person))?));
+                lookups.push((
+                    Column::OnBehalfOfLookup,
+                    tx.lookup(Lookup::OnBehalfOf(person))?,
+                ));
             }
             Ok(lookups)
         });
         lookups.await
     }
 
-    async fn shown_session(self: &Rc<Self>, caller: &Rc<Caller>, id: String) -> OperationResult<ProxySession> {
-        let session = self.read(caller, move |_, tx| visible_session(tx, &id)).await?;
-        Ok(with_label(&session, &self.journal.event(session.seq).await?)?)
+    async fn shown_session(
+        self: &Rc<Self>,
+        caller: &Rc<Caller>,
+        id: String,
+    ) -> OperationResult<ProxySession> {
+        let session = self
+            .read(caller, move |_, tx| {
+                tx.require_unpruned(&id)?;
+                visible_session(tx, &id)
+            })
+            .await?;
+        Ok(with_label(
+            &session,
+            &self.journal.event(session.seq).await?,
+        )?)
     }
 
     /// Returns the session with all its events, or fails if they go on past `max_bytes`.
@@ -194,7 +217,9 @@ impl Gate {
         let mut call_seq = None;
         if let Some(check_id) = call_id {
             let found = self.read(caller, move |_, tx| {
-                let call = tx.past_call(&check_id)?.filter(|call| call.session_seq == seq_of(&id));
+                let call = tx
+                    .past_call(&check_id)?
+                    .filter(|call| call.session_seq == seq_of(&id));
                 let not_found = || OperationError::CheckNotFound {
                     check_id: check_id.clone(),
                     session_id: id.clone(),
@@ -206,9 +231,13 @@ impl Gate {
             cursor = cursor.or(self.cursor_before(&events, seq, count).await?);
             call_seq = Some(seq);
         }
-        let previous = self.cursor_before(&events, cursor.unwrap_or(0), paging.limit()).await?;
+        let previous = self
+            .cursor_before(&events, cursor.unwrap_or(0), paging.limit())
+            .await?;
         let listing = Listing::of(self, caller, events, Paging { cursor, ..paging }).await?;
-        let events = listing.page_of_events(|event| shown_in(&session.id, event)).await?;
+        let events = listing
+            .page_of_events(|event| shown_in(&session.id, event))
+            .await?;
         Ok(SessionEvents {
             session,
             events,
@@ -249,10 +278,22 @@ impl Gate {
             CheckDecision::Denied => Column::Denied,
         });
         let rows = lookups
-            .fold(Query::of(Table::Sessions), |rows, (column, lookup)| rows.with(column, lookup))
+            .fold(Query::of(Table::Sessions), |rows, (column, lookup)| {
+                rows.with(column, lookup)
+            })
             .and((!caller.may_read_all()).then(|| Link::SessionsOfUser(&caller.id).has_row()))
-            .and(query.skill.as_deref().map(|skill| Link::SessionsWithSkill(skill).has_row()))
-            .and(query.agent.as_deref().map(|name| Link::SessionsWithAgent(name).has_row()))
+            .and(
+                query
+                    .skill
+                    .as_deref()
+                    .map(|skill| Link::SessionsWithSkill(skill).has_row()),
+            )
+            .and(
+                query
+                    .agent
+                    .as_deref()
+                    .map(|name| Link::SessionsWithAgent(name).has_row()),
+            )
             .with_some(Column::Status, query.status.as_ref().map(name_of))
             .with_some(Column::UserEmail, query.user.as_deref().map(cell_of_email))
             .and(count.map(|count| Condition::AtLeast(count, "1".into())))
@@ -274,13 +315,17 @@ impl Gate {
             // A rollover of format 2 dropped an open session's calls, and only the state counts them.
             if session.seq <= listing.extent.pruned_through {
                 let id = session.id.clone();
-                if let Some(live) = self.read(caller, move |_, tx| Ok(tx.state.session(&id)?)).await? {
+                if let Some(live) = self
+                    .read(caller, move |_, tx| Ok(tx.state.session(&id)?))
+                    .await?
+                {
                     summary.agents = live.agents.to_vec();
                     summary.allowed = live.allowed;
                     summary.denied = live.denied;
                 }
             }
-            let is_wanted = session.is_open_to(caller) && parties.admits(&ShownParties::of(&entry.first));
+            let is_wanted =
+                session.is_open_to(caller) && parties.admits(&ShownParties::of(&entry.first));
             listing.add(is_wanted.then(|| to_json(&summary)))?;
         }
         Ok(listing.page())

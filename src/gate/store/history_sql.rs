@@ -56,7 +56,10 @@ impl Dialect {
                 Self::Sqlite => ("", " WITHOUT ROWID"),
             };
             let columns = table.columns().iter();
-            let columns = joined(columns.map(|it| [it.name(), self.type_of(*it)].join(" ")), ", ");
+            let columns = joined(
+                columns.map(|it| [it.name(), self.type_of(*it)].join(" ")),
+                ", ",
+            );
             let key = self.index_of(table.key());
             statements.push(format!(
                 "CREATE TABLE IF NOT EXISTS {name} ({tenant}{columns}, PRIMARY KEY ({key})){options}"
@@ -87,17 +90,23 @@ fn assignment(table: Table, column: Column, new: &str) -> String {
         Merge::First => format!("coalesce({old}, {new})"),
         Merge::Latest => format!("coalesce({new}, {old})"),
         Merge::Sum => format!("coalesce({old}, 0) + coalesce({new}, 0)"),
-        Merge::List => format!("nullif(trim(coalesce({old}, '') || ' ' || coalesce({new}, '')), '')"),
+        Merge::List => {
+            format!("nullif(trim(coalesce({old}, '') || ' ' || coalesce({new}, '')), '')")
+        }
     };
     match table.settled_by(column).map(Column::name) {
-        Some(mark) => format!("{name} = CASE WHEN stored.{mark} IS NULL THEN {merged} ELSE {old} END"),
+        Some(mark) => {
+            format!("{name} = CASE WHEN stored.{mark} IS NULL THEN {merged} ELSE {old} END")
+        }
         None => format!("{name} = {merged}"),
     }
 }
 
 /// Returns what an `INSERT` of these columns does to a row that is there.
 fn on_conflict(dialect: Dialect, table: Table, columns: &[Column]) -> String {
-    let merged = columns.iter().filter(|column| column.merge() != Merge::First);
+    let merged = columns
+        .iter()
+        .filter(|column| column.merge() != Merge::First);
     let merged = merged.map(|it| assignment(table, *it, &format!("excluded.{}", it.name())));
     let key = dialect.index_of(table.key());
     match joined(merged, ", ") {
@@ -168,7 +177,11 @@ impl Bound {
     }
 
     fn comparison(&mut self, column: Column, operator: &str, value: impl ToString) -> String {
-        format!("stored.{} {operator} {}", column.name(), self.value(column, value))
+        format!(
+            "stored.{} {operator} {}",
+            column.name(),
+            self.value(column, value)
+        )
     }
 
     /// Looks for the other table's row in a subquery that the planner cannot turn into a join, which
@@ -197,12 +210,14 @@ impl Bound {
                     Dialect::Sqlite => format!(
                         "stored.{name} IN (SELECT CAST(value AS {kind}) FROM json_each({list}))"
                     ),
-                    Dialect::Postgres => format!(
-                        "stored.{name} = ANY(translate({list}, '[]', '{{}}')::{kind}[])"
-                    ),
+                    Dialect::Postgres => {
+                        format!("stored.{name} = ANY(translate({list}, '[]', '{{}}')::{kind}[])")
+                    }
                 }
             }
-            Condition::Listed(column, list) => self.has_other(Table::Links, *column, Column::List, list),
+            Condition::Listed(column, list) => {
+                self.has_other(Table::Links, *column, Column::List, list)
+            }
             Condition::SessionHas(column, value) => {
                 self.has_other(Table::Sessions, Column::SessionSeq, *column, value)
             }
@@ -210,7 +225,11 @@ impl Bound {
     }
 
     fn matching(&mut self, query: &Query) -> String {
-        let mut conditions: Vec<_> = query.conditions.iter().map(|it| self.condition(it)).collect();
+        let mut conditions: Vec<_> = query
+            .conditions
+            .iter()
+            .map(|it| self.condition(it))
+            .collect();
         // A bound that leaves nothing out would only tempt the planner to the wrong index.
         if query.seqs != Query::of(query.table).seqs || conditions.is_empty() {
             conditions.push(self.comparison(Column::Seq, ">=", query.seqs.start()));
@@ -218,14 +237,21 @@ impl Bound {
         }
         let name = query.table.name();
         let tenant = self.of_tenant("stored");
-        format!("FROM {name} AS stored WHERE {tenant}{}", conditions.join(" AND "))
+        format!(
+            "FROM {name} AS stored WHERE {tenant}{}",
+            conditions.join(" AND ")
+        )
     }
 
     fn select(&mut self, cells: &str, query: &Query) -> String {
         format!(
             "SELECT {cells} {} ORDER BY stored.seq {} LIMIT {}",
             self.matching(query),
-            if query.direction == Direction::Up { "ASC" } else { "DESC" },
+            if query.direction == Direction::Up {
+                "ASC"
+            } else {
+                "DESC"
+            },
             self.value(Column::Seq, query.limit),
         )
     }
@@ -245,7 +271,10 @@ impl Bound {
             Dialect::Postgres => "string_agg(seq::text, ' ')",
         };
         Self::new(dialect, |sql| {
-            format!("SELECT coalesce({list}, '') AS seqs FROM ({}) AS found", sql.select("seq", query))
+            format!(
+                "SELECT coalesce({list}, '') AS seqs FROM ({}) AS found",
+                sql.select("seq", query)
+            )
         })
     }
 
@@ -263,12 +292,25 @@ impl Bound {
                 let values = joined(row.filled().map(|(_, cell)| sql.text_value(cell)), ", ");
                 let conflict = on_conflict(Dialect::Sqlite, table, &columns);
                 let columns = names(&columns);
-                return format!("INSERT INTO {name} AS stored ({columns}) VALUES ({values}) {conflict}");
+                return format!(
+                    "INSERT INTO {name} AS stored ({columns}) VALUES ({values}) {conflict}"
+                );
             }
-            let changed = row.filled().filter(|(column, _)| column.merge() != Merge::First);
-            let changed = joined(changed.map(|(it, cell)| assignment(table, it, &sql.value(it, cell))), ", ");
-            let key = table.key().iter().map(|it| sql.comparison(*it, "=", row.text(*it)));
-            format!("UPDATE {name} AS stored SET {changed} WHERE {}", joined(key, " AND "))
+            let changed = row
+                .filled()
+                .filter(|(column, _)| column.merge() != Merge::First);
+            let changed = joined(
+                changed.map(|(it, cell)| assignment(table, it, &sql.value(it, cell))),
+                ", ",
+            );
+            let key = table
+                .key()
+                .iter()
+                .map(|it| sql.comparison(*it, "=", row.text(*it)));
+            format!(
+                "UPDATE {name} AS stored SET {changed} WHERE {}",
+                joined(key, " AND ")
+            )
         })
     }
 
@@ -301,7 +343,8 @@ impl Bound {
         columns.retain(|column| rows.iter().any(|row| !row.text(*column).is_empty()));
         let objects = rows.iter().map(|row| {
             let mut object = ObjectWriter::default();
-            row.filled().for_each(|(column, cell)| _ = object.put(column.name(), cell));
+            row.filled()
+                .for_each(|(column, cell)| _ = object.put(column.name(), cell));
             object.finish()
         });
         let list = self.text_value(to_json(&objects.collect::<Vec<_>>()).as_str());
@@ -313,7 +356,9 @@ impl Bound {
                 "INSERT INTO {name} AS stored (tenant, {columns}) SELECT TENANT, {columns} FROM {given} {conflict}"
             );
         }
-        let changed = columns.iter().filter(|column| column.merge() != Merge::First);
+        let changed = columns
+            .iter()
+            .filter(|column| column.merge() != Merge::First);
         let changed = changed.map(|it| assignment(table, *it, &format!("given.{}", it.name())));
         let mut found = Vec::new();
         for column in table.key() {

@@ -43,7 +43,8 @@ const END_STALLED_HOLDER: &str = "SELECT pg_terminate_backend(pid) FROM pg_locks
     AND datname = current_database() AND usename = session_user \
     AND wait_event_type = 'Client' AND state_change < now() - interval '4s'";
 
-const DESCRIBE: &str = "SELECT current_setting('server_encoding'), array_position(ARRAY[TABLES], NULL)";
+const DESCRIBE: &str =
+    "SELECT current_setting('server_encoding'), array_position(ARRAY[TABLES], NULL)";
 /// Tenants share the tables, so changing them takes a lock that is no tenant's.
 const LOCK_TABLES: &str = "SELECT pg_advisory_xact_lock(1735358053, -1)";
 /// Pages are rewritten often and under the lock, so they are not compressed.
@@ -167,7 +168,12 @@ fn table_prefix(schema: Option<&str>) -> Result<String> {
 
 /// Returns a list in SQL of all the gate's tables, with NULL for each that does not exist.
 fn all_tables() -> String {
-    let own = ["governed_meta", "governed_events", "governed_pages", "governed_snapshot"];
+    let own = [
+        "governed_meta",
+        "governed_events",
+        "governed_pages",
+        "governed_snapshot",
+    ];
     let names = own.into_iter().chain(Table::ALL.map(Table::name));
     let tables: Vec<_> = names.map(|name| format!("to_regclass('{name}')")).collect();
     tables.join(", ")
@@ -285,7 +291,9 @@ impl Tenant {
     /// Makes any missing tables, and returns whether the tenant has any page. Where the tables
     /// exist, it needs no right to create them.
     pub(super) async fn make_tables(&self) -> Result<bool> {
-        let mut described = self.query(&DESCRIBE.replace("TABLES", &all_tables()), &[], 0).await?;
+        let mut described = self
+            .query(&DESCRIBE.replace("TABLES", &all_tables()), &[], 0)
+            .await?;
         let encoding = described.next().unwrap_or_default();
         // SQL_ASCII keeps bytes as they are. Any other encoding lacks characters that an agent may
         // send.
@@ -295,12 +303,17 @@ impl Tenant {
             );
             return Err(Error::new(ErrorCode::StoreFailed, message));
         }
-        if described.next().is_some_and(|first_missing| !first_missing.is_empty()) {
+        if described
+            .next()
+            .is_some_and(|first_missing| !first_missing.is_empty())
+        {
             let history = Dialect::Postgres.make_tables().join("; ");
             self.query(&[LOCK_TABLES, MAKE_TABLES, &history].join("; "), &[], 0)
                 .await?;
         }
-        if let Some(script) = revocations(self.query(&unasked_grants(&all_tables()), &[], 0).await?)? {
+        if let Some(script) =
+            revocations(self.query(&unasked_grants(&all_tables()), &[], 0).await?)?
+        {
             // The script holds the names of roles, so it must not be expanded as a template.
             self.pool
                 .query(&[LOCK_TABLES, &script].join("; "), &[], 0)
@@ -333,7 +346,11 @@ impl Tenant {
             )
             .await?;
         }
-        let removals = batch.history.removed.iter().map(|query| Bound::removal(Dialect::Postgres, query));
+        let removals = batch
+            .history
+            .removed
+            .iter()
+            .map(|query| Bound::removal(Dialect::Postgres, query));
         for bound in removals.chain(Bound::changes_in_postgres(&batch.history)) {
             self.ask(&bound).await?;
         }

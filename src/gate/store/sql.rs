@@ -118,7 +118,9 @@ impl SqlStore {
         }
         self.run_all(&TABLES)?;
         let history = Dialect::Sqlite.make_tables();
-        history.iter().try_for_each(|statement| self.sql.run(statement, &[]))
+        history
+            .iter()
+            .try_for_each(|statement| self.sql.run(statement, &[]))
     }
 
     fn write(&self, batch: &Batch) -> Result<()> {
@@ -141,7 +143,11 @@ impl SqlStore {
                     .try_for_each(|row| self.sql.run(statement, row))?,
             }
         }
-        let removals = batch.history.removed.iter().map(|query| Bound::removal(Dialect::Sqlite, query));
+        let removals = batch
+            .history
+            .removed
+            .iter()
+            .map(|query| Bound::removal(Dialect::Sqlite, query));
         removals
             .chain(batch.history.iter().map(Bound::change_in_sqlite))
             .try_for_each(|bound| self.sql.run(&bound.text, &bound.values()))

@@ -64,7 +64,10 @@ fn shown_in(request_hash: &str, stored: &StoredEvent) -> Result<Json> {
 /// auditor sees only their own.
 fn visible(payments: Query, caller: &Caller) -> Query {
     payments
-        .with_some(Column::UserId, (!caller.may_read_all()).then_some(&caller.id))
+        .with_some(
+            Column::UserId,
+            (!caller.may_read_all()).then_some(&caller.id),
+        )
         .within(&caller.visible_seqs())
         .going(Direction::Down)
 }
@@ -85,7 +88,9 @@ impl Gate {
             let mut payment = payment_summary(&entry, is_detailed)?;
             if let Some(id) = payment.approval_id.clone() {
                 let status = self.read(caller, move |_, tx| {
-                    Ok(tx.find_approval(&id)?.map(|approval| approval.status(tx.now)))
+                    Ok(tx
+                        .find_approval(&id)?
+                        .map(|approval| approval.status(tx.now)))
                 });
                 payment.approval_status = status.await?;
             }
@@ -106,7 +111,8 @@ impl Gate {
         let payments = Query::of(Table::Payments)
             .with_some(Column::Outcome, outcome.as_deref().map(cell_of_name))
             .with_some(Column::Agent, agent.as_deref().map(cell_of_name));
-        self.page_of_payments(caller, visible(payments, caller), is_detailed, paging).await
+        self.page_of_payments(caller, visible(payments, caller), is_detailed, paging)
+            .await
     }
 
     /// Returns one payment, with its decisions, its approvals and its attempts, oldest first.
@@ -117,11 +123,15 @@ impl Gate {
         paging: Paging,
     ) -> OperationResult<PaymentEvents> {
         let wanted = visible(Query::of_payment(request_hash), caller);
-        let mut found = self.page_of_payments(caller, wanted, true, Paging::default()).await?;
+        let mut found = self
+            .page_of_payments(caller, wanted, true, Paging::default())
+            .await?;
         let payment = found.items.pop().ok_or(OperationError::PaymentNotFound)?;
         let links = Link::EventsOfPayment(request_hash).query();
         let listing = Listing::of(self, caller, links, paging).await?;
-        let events = listing.page_of_events(|event| shown_in(request_hash, event)).await?;
+        let events = listing
+            .page_of_events(|event| shown_in(request_hash, event))
+            .await?;
         Ok(PaymentEvents { payment, events })
     }
 
