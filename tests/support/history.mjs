@@ -79,7 +79,7 @@ export function listTests(office) {
     const long = Array.from({ length: 100 }, () => crypto.randomUUID()).join(
       "",
     );
-    const names = [long, "a\0b", `'"\\ TENANT governed_ [$1] ?`, "sha256:0"];
+    const names = [long, "a\x01\nb", `'"\\ TENANT governed_ [$1] ?`, "sha256:0"];
     for (const name of names) await session.check(name, {}, name);
     for (const name of names) {
       const { items } = await admin.gate.calls({ agent: name });

@@ -86,9 +86,10 @@ impl<'a> Audit<'a> {
         // An open approval can end by an event that does not name it, and must be at hand for that.
         let is_over =
             |held: &Held| held.stored_through() <= last.seq && !held.expected.is_open_approval();
-        self.held
-            .extract_if(.., |_, held| is_over(held))
-            .try_for_each(|(_, held)| held.require_equal())
+        let mut over = self.held.values().filter(|held| is_over(held));
+        over.try_for_each(Held::require_equal)?;
+        self.held.retain(|_, held| !is_over(held));
+        Ok(())
     }
 
     /// Judges the rows that are left, once the events through `last_seq` are checked. The chain has
