@@ -57,14 +57,12 @@ fn said_of(row: &Row, event: &StoredEvent) -> Result<Row> {
 
 /// Whether an event is about the same session or approval as the first. A seq alone would also fit
 /// an event of another store with the same key.
-fn belongs_with(first: &StoredEvent, event: &StoredEvent) -> bool {
+fn belongs_with(first: &StoredEvent, event: &StoredEvent) -> Result<bool> {
     let entity_id = event.root().get("entity_id").text();
-    let is_payments = event.root().get("entity_type").is("payment");
-    is_payments
-        || ["entity_id", "run_id"]
-            .iter()
-            .any(|field| first.root().get(field).is(&entity_id))
-        || first.shown().get("sessionId").is(&entity_id)
+    // A payment may use the approval of an equal one, which has another hash.
+    Ok(event.root().get("entity_type").is("payment")
+        || first.root().get("entity_id").is(&entity_id)
+        || first.read()?.session_id() == Some(&entity_id))
 }
 
 pub struct Entry {
@@ -108,7 +106,7 @@ impl Entry {
                 });
             let is_own = match event.seq == first.seq {
                 true => began_alike(&row, &said),
-                false => belongs_with(&first, event),
+                false => belongs_with(&first, event)?,
             };
             if !agrees || !is_own {
                 return Err(mismatch(row.table, event.seq));
