@@ -46,7 +46,9 @@ async function busyDay(seed, db) {
   policy.skills["read@10"] = {};
   policy.roles.clerk.grants.push("read@10");
   policy.agents["bot-2"] = policy.agents["bot/read@1"] = { role: "clerk" };
-  const open = (clock) => office({ ...(db && storedIn(db)), policy }, clock);
+  const keep = { input: "chain", output: "chain" };
+  const open = (clock) =>
+    office({ ...(db && storedIn(db)), policy, keep }, clock);
   let scene = await open();
   const [sessions, allowed, asked] = [[], [], []];
   const unlessRefused = (call) =>

@@ -25,6 +25,7 @@ import {
 } from "./gate.mjs";
 import { post } from "./gate-requests.mjs";
 import { operatingTests } from "./operating.mjs";
+import { listTests } from "./history.mjs";
 import { receiver } from "./receiver.mjs";
 import { subjectTests } from "./subject-suite.mjs";
 
@@ -148,6 +149,7 @@ export function storeSuite(name, newPlace) {
     endedWorkTests(office);
 
     subjectTests(office);
+    listTests(office);
 
     test("keeps sessions, totals and duties, and a second start writes nothing", async (t) => {
       const one = await office(t);

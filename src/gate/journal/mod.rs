@@ -205,7 +205,10 @@ impl Journal {
             return Ok(false);
         };
         let rows = state.rows.changed() as u64;
-        Ok(events.borrow().bytes() >= *limit || rows >= MOST_ROWS_IN_MEMORY)
+        let events = events.borrow();
+        Ok(events.bytes() >= *limit
+            || rows >= MOST_ROWS_IN_MEMORY
+            || self.local_history.is_full(&events)?)
     }
 
     /// Returns these committed events, each checked against its hash and its seal.

@@ -11,7 +11,6 @@ use crate::calendar::iso;
 use crate::crypto::SecretKey;
 use crate::error::{Error, ErrorCode, Result};
 use crate::gate::events::{Event, Header};
-use crate::gate::history::Projection;
 use crate::gate::monitor::Decided;
 use crate::gate::state::{Forget, State};
 use crate::gate::store::EventRow;
@@ -147,9 +146,7 @@ impl Tx<'_> {
             actor_id,
             actor_name,
         };
-        if journal.has_store() {
-            row.history = Projection::of(&header, &parts.event);
-        }
+        row.history = journal.project(&header, &parts.event);
         self.added.push(row);
         journal.saved_heads.note(&parts.event);
         self.decided = journal

@@ -206,7 +206,7 @@ test("a role that may not create tables uses those that exist, and its commits w
   await open(database.pool(t));
   await database.query(`CREATE ROLE writer LOGIN PASSWORD '${database.password}';
     ALTER ROLE writer SET synchronous_commit = off; REVOKE CREATE ON SCHEMA public FROM PUBLIC;
-    GRANT SELECT, INSERT, UPDATE, DELETE ON governed_meta, governed_events, governed_pages, governed_snapshot TO writer;
+    GRANT SELECT, INSERT, UPDATE, DELETE ON governed_meta, governed_events, governed_pages, governed_snapshot, governed_sessions, governed_calls, governed_approvals, governed_payments, governed_hours, governed_links TO writer;
     ALTER TABLE governed_events ADD CHECK (current_setting('synchronous_commit') = 'on')`);
   const pool = database.with({ user: "writer" }).pool(t, { max: 1 });
   const check = await checksBy((await open(pool, "other")).client());

@@ -18,7 +18,7 @@ for (const role of [
   await first.query(`CREATE ROLE ${role} LOGIN PASSWORD '${first.password}'`);
 }
 const TABLES =
-  "governed_meta, governed_events, governed_pages, governed_snapshot";
+  "governed_meta, governed_events, governed_pages, governed_snapshot, governed_sessions, governed_calls, governed_approvals, governed_payments, governed_hours, governed_links";
 const signingKey = newSigningKey();
 
 /** A database whose tables an ordinary role makes, under these default privileges. */
