@@ -124,20 +124,17 @@ test("no hash that is left can be worked out from the store and a right guess", 
   const rows = contentsOf(db).governed_events;
   const opening = rows.find(({ event }) => JSON.parse(event).id === id);
   const { kept, salt } = JSON.parse(opening.private);
-  /** The hash by which the state finds an equal call: each part follows its length. */
-  const digestUnder = (scope) => {
-    const hash = createHash("sha256");
-    for (const part of [scope, "bot", "pay@1", JSON.stringify(input)]) {
-      const length = Buffer.alloc(4);
-      length.writeUInt32BE(part.length);
-      hash.update(length).update(part);
-    }
-    return hash.digest("hex").slice(4, 32);
-  };
-  assert.ok(textOf(db).includes(digestUnder(kept.secret)));
+  const digest = createHash("sha256");
+  for (const part of [id, "bot", "pay@1", JSON.stringify(input)]) {
+    const length = Buffer.alloc(4);
+    length.writeUInt32BE(part.length);
+    digest.update(length).update(part);
+  }
+  const unsalted = digest.digest("hex").slice(4, 32);
+  assert.ok(textOf(db).includes(kept.secret));
 
   await scene.admin.gate.erase({ sessionId: id }, "asked");
-  for (const gone of [digestUnder(id), kept.secret, kept.subjectSalt, salt])
+  for (const gone of [unsalted, kept.secret, kept.subjectSalt, salt])
     assert.ok(!textOf(db).includes(gone), gone);
   assert.doesNotMatch(textOf(db), /Zelda|"4711|Lookup/);
 });

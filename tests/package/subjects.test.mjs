@@ -54,6 +54,14 @@ test("both are read back, and neither is on the chain under any keep", async () 
   );
 });
 
+test("an approver sees on whose behalf a call asks", async () => {
+  const scene = await office();
+  const { id } = await open(scene);
+  const { approvalId } = await scene.check("pay@1", { amount: 1 }, id);
+  const { approval } = await scene.as("first").approvals.get(approvalId);
+  assert.equal(approval.on_behalf_of, parties.onBehalfOf);
+});
+
 test("a tag and a reference outlast changes of key", async () => {
   const scene = await office(storedIn(openDatabase()));
   const options = { ...parties, externalRef: "ticket-1", reuse: true };

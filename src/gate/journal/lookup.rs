@@ -5,6 +5,8 @@ use super::{Journal, Tx};
 use crate::audit::{Origin, WrappedLookupKey};
 use crate::crypto::{SealKey, SecretKey};
 use crate::error::Result;
+use crate::gate::events::Event;
+use crate::gate::state::approvals::{digest_of, with_salt};
 
 use super::head::broken_head;
 
@@ -24,7 +26,7 @@ pub enum Lookup<'a> {
 }
 
 impl Lookup<'_> {
-    fn hash(self, key: SealKey) -> String {
+    pub(super) fn hash(self, key: SealKey) -> String {
         let message = match self {
             Self::Subject(text) => format!("subject:{text}"),
             Self::OnBehalfOf(text) => format!("onBehalfOf:{text}"),
@@ -64,9 +66,25 @@ impl Tx<'_> {
     }
 }
 
+/// Salts the digest of a call's approval that an earlier store format recorded, so that the state
+/// holds none that confirms a guess.
+pub(super) fn salt_old_digest(event: &mut Event, key: SealKey) -> Result<()> {
+    if let Event::ApprovalRequested(request) = event
+        && let Some(session_id) = &request.session_id
+    {
+        let secret = Lookup::Secret { session_id }.hash(key);
+        request.covered_digest = Some(with_salt(digest_of(request)?, &secret));
+    }
+    Ok(())
+}
+
 impl Journal {
+    pub(super) fn lookup_key(&self) -> Result<SealKey> {
+        lookup_key(&*self.origin()?, &*self.key()?)
+    }
+
     /// Like `Tx::lookup`, outside an operation.
     pub fn lookup(&self, lookup: Lookup) -> Result<String> {
-        Ok(lookup.hash(lookup_key(&*self.origin()?, &*self.key()?)?))
+        Ok(lookup.hash(self.lookup_key()?))
     }
 }

@@ -466,7 +466,7 @@ fn needed(
         "linksSha256" | "meta" | "metaSha256" | "answers" | "answersSha256" => false,
         // `StoredEvent::read` takes an approval's arguments from `kept`, if they are there unchanged.
         "input" => {
-            matches!(event, Event::ApprovalRequested(request) if is_redacted || request.forgets_input || request.covered_digest.is_none())
+            matches!(event, Event::ApprovalRequested(request) if is_redacted || request.forgets_input)
         }
         "links" => matches!(event, Event::ApprovalRequested(_)),
         // A session's reader gets the label that it was opened with, whatever `redact` makes of it.

@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 pub(in crate::gate) use self::parties::Parties;
 pub(super) use self::parties::newest_tag_of;
-pub(super) use self::secret::SessionSecret;
+pub(super) use self::secret::secret_of;
 use super::registry::require_filled;
 use super::{Gate, OperationError, OperationResult};
 use crate::calendar::iso;
@@ -19,7 +19,9 @@ use crate::gate::state::sessions::{Opener, Session};
 use crate::gate::users::{Caller, user_id};
 use crate::json::{CanonicalJson, Invalid, Json, ObjectWriter, to_json};
 use crate::limits::{CONTEXT_BYTES, TEXT_BYTES, USER_EMAIL_BYTES, USERS_SHARING_A_SESSION};
-use crate::makerchecker::wire::{OpenProxySessionInput, OpenedSession, ProxySession, SessionStatus};
+use crate::makerchecker::wire::{
+    OpenProxySessionInput, OpenedSession, ProxySession, SessionStatus,
+};
 
 pub(super) fn visible_session(tx: &Tx, id: &str) -> OperationResult<Rc<Session>> {
     let session = tx
