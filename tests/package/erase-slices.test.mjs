@@ -63,7 +63,7 @@ test("a commit overwrites few rows where they are large", async () => {
   const scene = await office(storedIn(watched(db, counting)));
   const sessionId = await longSession(scene, 20, "x".repeat(50_000));
   await scene.admin.gate.erase({ sessionId }, "asked");
-  assert.equal(Math.max(...commits), 3);
+  assert.equal(Math.max(...commits), 2);
   assert.doesNotMatch(textOf(db), /Zelda/);
 });
 

@@ -15,8 +15,8 @@ use crate::limits::BUNDLE_DEPTH;
 const ROWS_IN_A_READ: usize = 32;
 
 /// One commit of an erasure overwrites up to this many rows, and stops at this many bytes.
-const ROWS_IN_A_SLICE: usize = 32;
-const SLICE_BYTES: usize = 128 << 10;
+const ROWS_IN_A_SLICE: usize = 16;
+const SLICE_BYTES: usize = 64 << 10;
 
 /// Picks out the events that have something to erase, a commit's worth at a time. It reads them
 /// without the lock, since only that tells their size.
