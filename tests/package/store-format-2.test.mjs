@@ -31,9 +31,10 @@ format2Suite("SQLite", (t, name) => open(copyOfFormat2(t, name).db));
 
 for (const name of names) {
   describe(`the database "${name}" of format 2`, () => {
-    test("keeps its events and its snapshot byte for byte: migrated, reopened and rebuilt", async (t) => {
+    test("keeps its events byte for byte, and converts its snapshot once: migrated, reopened and rebuilt", async (t) => {
       const { db } = copyOfFormat2(t, name);
       const before = contentsOf(db);
+      let converted;
       for (const step of ["migrated", "reopened", "rebuilt"]) {
         if (step === "rebuilt") db.exec("DELETE FROM governed_pages");
         const gate = open(db);
@@ -45,11 +46,8 @@ for (const name of names) {
           before.governed_events.length,
         );
         assert.deepEqual(events, before.governed_events, step);
-        assert.deepEqual(
-          rowsOf(db, "governed_snapshot"),
-          before.governed_snapshot,
-          step,
-        );
+        converted ??= rowsOf(db, "governed_snapshot");
+        assert.deepEqual(rowsOf(db, "governed_snapshot"), converted, step);
       }
     });
 

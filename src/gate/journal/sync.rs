@@ -6,10 +6,12 @@ use std::rc::Rc;
 
 use super::group::Durable;
 use super::head::{Head, broken_head};
+use super::lookup::salt_old_digest;
 use super::restore::RestoreStep;
 use super::stored::corrupt;
 use super::{Backing, ChainReader, Journal, Ledger, StoredEvent};
 use crate::audit::{Chain, Tip};
+use crate::crypto::SealKey;
 use crate::error::Result;
 use crate::gate::events::Event;
 use crate::gate::rows::Rows;
@@ -198,8 +200,10 @@ impl Journal {
         while !reader.is_done() {
             let events = reader.next_slice().await?;
             durable.known.borrow_mut().note_committed(&reader.tip);
+            let lookup_key = self.lookup_key()?;
             for event in events {
-                self.when_loaded(|ledger| ledger.replay(&event)).await?;
+                self.when_loaded(|ledger| ledger.replay(&event, lookup_key))
+                    .await?;
                 self.when_loaded(|ledger| ledger.state.update_registry())
                     .await?;
             }
@@ -423,10 +427,11 @@ impl Journal {
 }
 
 impl Ledger {
-    fn replay(&mut self, stored: &StoredEvent) -> Result<()> {
+    fn replay(&mut self, stored: &StoredEvent, lookup_key: SealKey) -> Result<()> {
         let mut instance_id = None;
         let applied = stored.with_header(|header| {
-            let event = stored.read()?;
+            let mut event = stored.read()?;
+            salt_old_digest(&mut event, lookup_key)?;
             if let Event::Genesis(genesis) = &event {
                 instance_id = Some(genesis.instance_id.clone());
             }
