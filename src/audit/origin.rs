@@ -16,8 +16,11 @@ pub struct Origin {
     pub key: String,
     /// The hash of the state's root page as of `after_seq`.
     pub snapshot: Option<String>,
-    /// The format of the snapshot's rows. It is `None` for a rollover that format 2 made.
+    /// The format in which the snapshot was taken. It is `None` for a rollover that format 2 made.
     pub snapshot_format: Option<u32>,
+    /// The format to which a migration has since converted the snapshot. `snapshot` is then not the
+    /// hash that the genesis names.
+    pub converted_to: Option<u32>,
     /// The previous chain, until its bundle is archived.
     pub unarchived: Option<ClosedChain>,
     /// The `seq` of the last pruned chain's last event, or 0. The store holds every later event,
@@ -50,6 +53,10 @@ pub struct WrappedLookupKey {
 }
 
 impl Origin {
+    pub fn has_old_snapshot(&self, format: u32) -> bool {
+        self.converted_to.or(self.snapshot_format) != Some(format)
+    }
+
     /// In format 2 a rollover also dropped the closed chain's events, so there that is part of it.
     pub fn has_unfinished_rollover(&self) -> bool {
         self.unarchived.is_some() || (self.is_dropping && self.snapshot_format.is_none())

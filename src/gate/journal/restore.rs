@@ -8,11 +8,11 @@ use std::rc::Rc;
 
 use super::group::Durable;
 use super::head::Head;
-use super::{Journal, Ledger};
+use super::{Journal, Ledger, Lookup};
 use crate::error::Result;
 use crate::gate::rows::{Pages, Rows};
 use crate::gate::state::migration::{ConversionCursor, Snapshot};
-use crate::gate::store::{Batch, Checkpoint, FORMAT, SnapshotStep};
+use crate::gate::store::{Batch, Checkpoint, FORMAT, PageTable, SnapshotStep};
 
 /// Bounds the changes in memory, and for how long one step holds the lock.
 const ROWS_IN_A_STEP: usize = 4_096;
@@ -21,8 +21,23 @@ const ROWS_IN_A_STEP: usize = 4_096;
 pub(super) enum RestoreStep {
     /// The snapshot's pages are to replace the state's.
     CopyPages,
-    /// The state holds rows of an earlier format.
+    /// The state holds rows of an earlier format. Once all are converted, they replace the snapshot.
     ConvertRows(ConversionCursor),
+}
+
+async fn snapshot_hashes(durable: &Durable) -> Result<Vec<String>> {
+    let mut hashes: Vec<String> = Vec::new();
+    loop {
+        let after = hashes.last().map_or("", String::as_str);
+        let more = durable
+            .store
+            .page_hashes(PageTable::Snapshot, after, ROWS_IN_A_STEP)
+            .await?;
+        if more.is_empty() {
+            return Ok(hashes);
+        }
+        hashes.extend(more);
+    }
 }
 
 impl Journal {
@@ -36,10 +51,12 @@ impl Journal {
             let chain = self.ledger()?.chain.clone();
             let origin = chain.origin.clone();
             let mut head = Head::new(furthest, chain, origin.snapshot.clone());
+            let mut removed_from_snapshot = Vec::new();
             let (removed, added, snapshot) = match step {
                 RestoreStep::CopyPages => {
-                    head.converting =
-                        (origin.snapshot_format != Some(FORMAT)).then(ConversionCursor::default);
+                    head.converting = origin
+                        .has_old_snapshot(FORMAT)
+                        .then(ConversionCursor::default);
                     (None, Vec::new(), Some(SnapshotStep::Restore))
                 }
                 RestoreStep::ConvertRows(cursor) => {
@@ -48,7 +65,18 @@ impl Journal {
                         .when_loaded(|ledger| ledger.state.rows.next_tree())
                         .await?;
                     head.root = tree.root;
-                    (Some(tree.removed), tree.added, None)
+                    let is_done = head.converting.is_none();
+                    if is_done {
+                        removed_from_snapshot = snapshot_hashes(durable).await?;
+                        let origin = Rc::make_mut(&mut head.chain.origin);
+                        origin.snapshot.clone_from(&head.root);
+                        origin.converted_to = Some(FORMAT);
+                    }
+                    (
+                        Some(tree.removed),
+                        tree.added,
+                        is_done.then_some(SnapshotStep::Take),
+                    )
                 }
             };
             let checkpoint = Checkpoint {
@@ -60,6 +88,7 @@ impl Journal {
             Ok(Batch {
                 last_seq,
                 checkpoint: Some(checkpoint),
+                removed_from_snapshot,
                 ..Batch::default()
             })
         };
@@ -87,12 +116,15 @@ impl Journal {
                 .map(|event| event.read())
                 .transpose()
         };
+        let key = self.lookup_key()?;
+        let secret = |session_id: &str| Lookup::Secret { session_id }.hash(key);
         for _ in 0..ROWS_IN_A_STEP {
             let convert = |Ledger { state, .. }: &mut Ledger| {
                 let next = state.convert_next(
                     &Snapshot {
                         rows: &rows,
                         event: &event,
+                        secret: &secret,
                     },
                     cursor,
                 );

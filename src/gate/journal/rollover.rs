@@ -58,6 +58,7 @@ impl Tx<'_> {
             key: next_key.public().to_hex(),
             snapshot,
             snapshot_format: Some(FORMAT),
+            converted_to: None,
             unarchived: ClosedChain::of(old.manifest(&key, &iso(self.now)).into_string()),
             earlier_keys: earlier_keys(old, &key, next_key),
             lookup_key: Some(self.lookup_key_for(next_key)?),
