@@ -220,15 +220,26 @@ pub struct Covered<'a> {
 }
 
 impl Covered<'_> {
-    /// `scope` is `run_id`, or the session's secret, which keeps the arguments from being guessed.
-    fn hash(&self, scope: &str) -> Place {
-        Place::named(&[scope, self.agent, self.step_key, self.input.as_str()])
+    /// Anyone can work this out from a guess of the input, so it is only for a payment, whose
+    /// request is on the chain.
+    fn digest(&self) -> String {
+        let Place { group, item } =
+            Place::named(&[self.run_id, self.agent, self.step_key, self.input.as_str()]);
+        format!("{group:x}.{item:x}")
     }
 
-    /// Returns the form in which an event keeps the hash.
-    pub fn digest(&self, scope: &str) -> String {
-        let Place { group, item } = self.hash(scope);
-        format!("{group:x}.{item:x}")
+    /// Returns the digest of a call, given its session's secret.
+    pub fn salted_digest(&self, secret: &str) -> String {
+        with_salt(self.digest(), secret)
+    }
+}
+
+/// Salts a digest that has no salt, as those of store formats 1 and 2 have none. Any other stays as
+/// it is.
+pub fn with_salt(digest: String, secret: &str) -> String {
+    match digest.contains('.') {
+        true => Fingerprint::of(&[secret, &digest]).to_hex(),
+        false => digest,
     }
 }
 
@@ -257,12 +268,12 @@ pub fn digest_of(request: &ApprovalRequested) -> Result<String> {
             step_key,
             input,
         }
-        .digest(run_id)
+        .digest()
     }))
 }
 
 pub(super) fn fingerprint_of_digest(digest: &str) -> Fingerprint {
-    // In an erased session the digest is the approval's id, which no call can equal.
+    // A salted digest has no dot. Nor has an approval's id, which stands for one that is erased.
     let group = digest
         .split_once('.')
         .and_then(|(group, _)| Fingerprint::from_hex(group));
@@ -279,15 +290,11 @@ impl State {
 
     /// Returns the approval that a request for this call or payment must heed, if there is one.
     pub fn latest_approval(&self, covered: &Covered) -> Result<Option<Rc<ApprovalRow>>> {
-        self.latest_approval_in(covered, covered.run_id)
+        self.latest_approval_by(&covered.digest())
     }
 
-    pub fn latest_approval_in(
-        &self,
-        covered: &Covered,
-        scope: &str,
-    ) -> Result<Option<Rc<ApprovalRow>>> {
-        let seq = self.newest_equal_action(Fingerprint(covered.hash(scope).group))?;
+    pub fn latest_approval_by(&self, digest: &str) -> Result<Option<Rc<ApprovalRow>>> {
+        let seq = self.newest_equal_action(fingerprint_of_digest(digest))?;
         seq.map(|seq| self.rows.require(Place::at(seq))).transpose()
     }
 

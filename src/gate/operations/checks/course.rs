@@ -14,7 +14,7 @@ use crate::gate::operations::approvals::has_backlog;
 use crate::gate::operations::judgement::Judgement;
 use crate::gate::operations::limits::Check;
 use crate::gate::operations::reads::requested;
-use crate::gate::operations::sessions::SessionSecret;
+use crate::gate::operations::sessions::secret_of;
 use crate::gate::operations::{Gate, OperationError, OperationResult};
 use crate::gate::rows::Place;
 use crate::gate::state::actions::Fingerprint;
@@ -104,8 +104,12 @@ pub fn equal_approval(tx: &Tx, check: &Check) -> Result<Option<Rc<ApprovalRow>>>
     if !check.session.has_approval {
         return Ok(None);
     }
-    let secret = SessionSecret::of(tx, check.session)?;
-    with_covered(check, |covered| secret.latest_approval(tx, covered))
+    let secret = secret_of(tx, check.session)?;
+    with_covered(check, |covered| {
+        check
+            .state
+            .latest_approval_by(&covered.salted_digest(&secret))
+    })
 }
 
 /// Returns an approval that has left the state, which can only hold a check back.

@@ -16,7 +16,7 @@ pub use self::request::{CheckRequest, is_claim};
 use super::approvals::{Ending, end_approval, new_request};
 use super::judgement::{Judgement, RuleInput};
 use super::limits::Check;
-use super::sessions::{Parties, SessionSecret, session_context, session_still_open};
+use super::sessions::{Parties, secret_of, session_context, session_still_open};
 use super::{Gate, OperationError, OperationResult};
 use crate::error::{Denial, Result};
 use crate::gate::action::{Effect, Phase, Reply, Ruling};
@@ -205,8 +205,10 @@ fn ask(tx: &mut Tx, check: &Check, judgement: &Judgement) -> Result<String> {
     })?;
     let id = request.approval_id.clone();
     let links = check.links.recorded();
-    let secret = SessionSecret::of(tx, check.session)?;
-    let covered_digest = with_covered(check, |covered| secret.digest(tx, covered))?;
+    let secret = secret_of(tx, check.session)?;
+    let covered_digest = Some(with_covered(check, |covered| {
+        covered.salted_digest(&secret)
+    }));
     tx.add_with_id(
         &id,
         &id,

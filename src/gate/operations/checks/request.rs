@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::gate::journal::Tx;
 use crate::gate::operations::limits::{Check, has_exact_version};
 use crate::gate::operations::registry::require_filled;
-use crate::gate::operations::sessions::{SessionSecret, require_short};
+use crate::gate::operations::sessions::{require_short, secret_of};
 use crate::gate::state::actions::Fingerprint;
 use crate::gate::state::sessions::Session;
 use crate::govern::CallerRefusal;
@@ -135,9 +135,9 @@ impl CheckRequest {
         if self.call_ref.is_none() {
             return Ok(Some(fingerprint));
         }
-        let secret = SessionSecret::of(tx, session)?;
+        let secret = secret_of(tx, session)?;
         Ok(Some(Fingerprint::of(&[
-            &secret.text,
+            &secret,
             &tx.caller.id,
             &fingerprint.to_hex(),
         ])))

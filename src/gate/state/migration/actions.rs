@@ -9,7 +9,7 @@ use crate::gate::action::{Action, End, Phase, Subject};
 use crate::gate::events::Event;
 use crate::gate::rows::Place;
 use crate::gate::state::State;
-use crate::gate::state::approvals::{ApprovalRequest, fingerprint_of_digest};
+use crate::gate::state::approvals::{ApprovalRequest, fingerprint_of_digest, with_salt};
 use crate::gate::state::calls::Checked;
 use crate::gate::state::sessions::place_of;
 use crate::host::Millis;
@@ -112,6 +112,10 @@ fn approval(state: &State, old: &Snapshot, place: Place) -> Result<()> {
             vote.key_id = decided.key_id;
         }
     }
+    let covered_digest = covered_digest.map(|digest| match subject {
+        Subject::Tool => with_salt(digest, &(old.secret)(&details.run_id)),
+        Subject::Payment => digest,
+    });
     details.fingerprint = covered_digest
         .as_deref()
         .filter(|_| is_latest)

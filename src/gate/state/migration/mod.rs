@@ -1,8 +1,8 @@
 //! Converts the rows of a snapshot that an earlier format wrote.
 //!
 //! A store of an earlier format is migrated by replaying its events. A rollover has dropped the
-//! events before its snapshot, so those rows are converted first. The snapshot itself never
-//! changes, since the chain's genesis names it by its hash.
+//! events before its snapshot, so those rows are converted first. The result then takes the
+//! snapshot's place, since the old rows hold digests of arguments that have no salt.
 //!
 //! The new state begins as a copy of the snapshot. The rows of every kind that has a conversion are
 //! removed from it. Then each conversion, in the order of the list, is given each old row of its
@@ -57,6 +57,8 @@ pub struct Snapshot<'a> {
     pub rows: &'a Rows,
     /// Returns the event with this seq, unless the rollover has dropped it.
     pub event: &'a dyn Fn(u64) -> Result<Option<Event>>,
+    /// Returns what stands in for the secret of the session with this id.
+    pub secret: &'a dyn Fn(&str) -> String,
 }
 
 impl Snapshot<'_> {
