@@ -34,6 +34,9 @@ export async function assertAnswersAsBefore(gate, name) {
     const answer = await (await get(gate, "admin", path)).json();
     // That release also counted the approvals that a rollover had taken out of the list.
     if (path === "/api/gate/approvals") body.total = body.items.length;
+    // Likewise its hours counted the calls whose events were gone.
+    if (path === "/api/gate/stats" && name === "rolled-over")
+      Object.assign(body.hours.at(-1), { allowed: 6, denied: 0 });
     assert.deepEqual({ path, body: inShapeOf(body, answer) }, { path, body });
   }
 }
