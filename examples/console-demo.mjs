@@ -14,6 +14,7 @@ import {
   dataPurchase,
   dayOfWork,
   office,
+  SUPPORT_DESK,
 } from "./console-demo/office.mjs";
 import { serve } from "./console-demo/serve.mjs";
 
@@ -28,8 +29,8 @@ for (const signal of ["SIGINT", "SIGTERM"])
 const client = createClient({ baseUrl: url, apiKey: keys[AGENTS] });
 
 /** Resolves once the call is in the inbox, and reports later how it ended. */
-async function ask(label, agent, skill, input) {
-  const { session } = await client.proxy.openSession({ label });
+async function ask(label, agent, skill, input, parties) {
+  const { session } = await client.proxy.openSession({ label, ...parties });
   const readInvoice = governedTool(
     client,
     session.id,
@@ -62,11 +63,17 @@ await ask("Pay invoice INV-2041", "invoice-bot", "pay-invoice@1", {
   currency: "EUR",
 });
 // The zero-width space is there to be found.
-await ask("Support ticket 4124", "support-bot", "refund@1", {
-  order: "ORD-7324",
-  amount: 180,
-  refundTo: "billing@exam\u200bple.com",
-});
+await ask(
+  "Support ticket 4124",
+  "support-bot",
+  "refund@1",
+  {
+    order: "ORD-7324",
+    amount: 180,
+    refundTo: "billing@exam\u200bple.com",
+  },
+  { subject: "customer-104", onBehalfOf: SUPPORT_DESK },
+);
 await ask("Support ticket 4125", "support-bot", "send-mail@1", {
   to: "customer@example.org",
   subject: "Your invoice INV-1988",

@@ -7,6 +7,7 @@ export const ADMIN = "admin@example.com";
 export const APPROVER = "approver@example.com";
 export const AUDITOR = "auditor@example.com";
 export const AGENTS = "agents@example.com";
+export const SUPPORT_DESK = "support@example.com";
 
 const HOUR_MS = 3_600_000;
 const PROVIDER = "https://data.example.com";
@@ -167,8 +168,8 @@ export function dataPurchase(
 }
 
 /** Runs the calls in one session. Some are meant to be denied. */
-async function work(client, label, calls) {
-  const { session } = await client.proxy.openSession({ label });
+async function work(client, label, calls, parties) {
+  const { session } = await client.proxy.openSession({ label, ...parties });
   for (const [agent, skill, input] of calls) {
     try {
       await governedTool(client, session.id, agent, skill, () => ({
@@ -210,13 +211,18 @@ export async function dayOfWork(gate, clock) {
       ...reads,
       ...(invoices > 10 ? mistakes : []),
     ]);
-    await work(client, `Support ticket ${4100 + hour}`, [
+    await work(
+      client,
+      `Support ticket ${4100 + hour}`,
       [
-        "support-bot",
-        "refund@1",
-        { order: `ORD-${7300 + hour}`, amount: 40 + hour },
+        [
+          "support-bot",
+          "refund@1",
+          { order: `ORD-${7300 + hour}`, amount: 40 + hour },
+        ],
       ],
-    ]);
+      { subject: `customer-${100 + (hour % 5)}`, onBehalfOf: SUPPORT_DESK },
+    );
     if (hour % 3 === 2) {
       const provider = hour === 17 ? "https://unknown.example.net" : PROVIDER;
       await payer.submit(dataPurchase("7.50", { provider }));

@@ -11,10 +11,13 @@ import { DatabaseSync } from "node:sqlite";
 import { fileURLToPath } from "node:url";
 import { createGate, sqliteStore } from "governed-tools";
 
-/** Lets `history(gate, clock)` fill the database first. It may set `clock.now`, to act in the past. */
-async function writeHistory(file, options, history) {
+/**
+ * Lets `history(gate, clock)` fill the database first. `clock.now` starts at
+ * `since`, and may be moved on.
+ */
+async function writeHistory(file, options, history, since) {
   const database = new DatabaseSync(file);
-  const clock = { now: Date.now() - 24 * 3_600_000 };
+  const clock = { now: since };
   const gate = createGate({
     ...options,
     store: sqliteStore(database),
@@ -42,7 +45,12 @@ function addressOf(server) {
 /** Gives each of `settings.users` a fresh key, returned in `keys` by email. */
 export async function serve(
   settings,
-  { history, env, installedAt = import.meta.resolve("governed-tools") } = {},
+  {
+    history,
+    since = Date.now() - 24 * 3_600_000,
+    env,
+    installedAt = import.meta.resolve("governed-tools"),
+  } = {},
 ) {
   const folder = mkdtempSync(join(tmpdir(), "governed-tools-console-"));
   const keys = Object.fromEntries(
@@ -74,6 +82,7 @@ export async function serve(
       database,
       { ...settings, keeperhub, users, signingKey },
       history,
+      since,
     );
 
   const command = fileURLToPath(new URL("cli.js", installedAt));
@@ -81,7 +90,12 @@ export async function serve(
     process.execPath,
     [command, "serve", "--take-over", "--config", config, "--port", "0"],
     {
-      env: { ...process.env, ...env, GOVERNED_TOOLS_SIGNING_KEY: signingKey },
+      env: {
+        ...process.env,
+        ...env,
+        XDG_STATE_HOME: folder,
+        GOVERNED_TOOLS_SIGNING_KEY: signingKey,
+      },
       stdio: ["ignore", "pipe", "inherit"],
     },
   );

@@ -17,8 +17,8 @@ const baseUrl = new URL(".", location.href).href;
 export interface Account {
   client: Client;
   user: GateIdentity;
-  /** Fetches the whole chain, or one session of it. */
-  fetchBundle(sessionId?: string): Promise<Response>;
+  /** Calls the export route, whose answer is a file. */
+  fetchBundle(query: Record<string, string>): Promise<Response>;
 }
 
 export const readsAll = ({ admin, auditor }: GateIdentity): boolean =>
@@ -42,13 +42,10 @@ export async function signIn(
   const user = await client.gate.me(options);
   sessionStorage.setItem(STORAGE_NAME, apiKey);
   const headers = { authorization: `Bearer ${apiKey}` };
-  const fetchBundle = (sessionId?: string) =>
-    fetch(
-      `${baseUrl}api/gate/export${sessionId ? `?${new URLSearchParams({ sessionId })}` : ""}`,
-      {
-        headers,
-      },
-    );
+  const fetchBundle = (query: Record<string, string>) =>
+    fetch(`${baseUrl}api/gate/export?${new URLSearchParams(query)}`, {
+      headers,
+    });
   return { client, user, fetchBundle };
 }
 

@@ -126,6 +126,7 @@ function SignedIn({
       case "sessions":
       case "payments":
       case "usage":
+      case "events":
         return <ActivityPage route={route} />;
       case "session":
         return (

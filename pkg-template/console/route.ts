@@ -9,6 +9,7 @@ export type PageName =
   | "sessions"
   | "payments"
   | "usage"
+  | "events"
   | "payment"
   | "session"
   | "policy"

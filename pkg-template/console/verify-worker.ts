@@ -1,6 +1,7 @@
-// Verifies one file off the page's thread. It makes no request.
+// Verifies files off the page's thread. It makes no request.
 
 import { type Evidence, verifyEvidence } from "../lib/index.js";
+import { verifySeries } from "../lib/internal.js";
 import type { Job, Report } from "./verify/messages.js";
 
 const PROGRESS_EVERY_MS = 50;
@@ -23,6 +24,8 @@ async function firstBadEvent(
     kind !== "bundle" ||
     verdict.ok ||
     !verdict.failedSeq ||
+    // That event belongs to the other file.
+    verdict.code === "earlier_invalid" ||
     file.size > MAX_QUOTED_FILE_BYTES
   )
     return undefined;
@@ -53,15 +56,26 @@ async function isNoEvidence(
 
 addEventListener(
   "message",
-  async ({ data: { file, keys } }: MessageEvent<Job>) => {
+  async ({ data: { files, earlier, keys } }: MessageEvent<Job>) => {
     let reportedAt = Number.NEGATIVE_INFINITY;
     function onProgress({ bytes, events }: { bytes: number; events: number }) {
       if (performance.now() - reportedAt < PROGRESS_EVERY_MS) return;
       reportedAt = performance.now();
       report({ state: "reading", bytes, events });
     }
+    const fileAt = (place: number) => files[place] as File;
     try {
-      const evidence = await verifyEvidence(file, { ...keys, onProgress });
+      if (files.length > 1) {
+        const options = { publicKey: keys.publicKey, onProgress };
+        const verdict = await verifySeries(files.length, fileAt, options);
+        return report({ state: "series", verdict });
+      }
+      const file = fileAt(0);
+      const evidence = await verifyEvidence(file, {
+        ...keys,
+        earlier,
+        onProgress,
+      });
       if (await isNoEvidence(file, evidence))
         return report({ state: "no_evidence" });
       report({

@@ -98,7 +98,7 @@ test("lists calls over several pages, and filters them", async (t) => {
   );
   assert.match(
     stdout,
-    /^TIME +SESSION +USER +AGENT +SKILL +OUTCOME +POLICY +WHY +ARGUMENTS\n.* agent@example.com +bot +delete@1 +denied +[0-9a-f]{12} +skill_not_granted/,
+    /^TIME +SESSION +USER +AGENT +SKILL +OUTCOME +WHY +POLICY +ARGUMENTS\n.* agent@example.com +bot +delete@1 +denied +skill_not_granted +[0-9a-f]{12}/,
   );
   assert.equal(stdout.trim().split("\n").length, 51);
   assert.match(stderr, /newest 50/);

@@ -79,6 +79,7 @@ const COLUMNS: Column<CallSummary>[] = [
   { heading: "AGENT", cell: (call) => call.agent },
   { heading: "SKILL", cell: (call) => call.skill },
   { heading: "OUTCOME", cell: (call) => call.outcome },
+  { heading: "WHY", cell: why },
   {
     heading: "APPROVERS",
     cell: (call) => call.approvers?.join(", "),
@@ -89,7 +90,6 @@ const COLUMNS: Column<CallSummary>[] = [
     cell: (call) => call.policyHash?.slice(0, POLICY_HASH_DIGITS),
     isOptional: true,
   },
-  { heading: "WHY", cell: why },
   { heading: "ARGUMENTS", cell: ({ input }) => input && JSON.stringify(input) },
 ];
 

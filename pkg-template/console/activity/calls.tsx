@@ -1,3 +1,4 @@
+import { useState } from "preact/hooks";
 import type { CallOutcome, CallQuery, CallSummary } from "../../lib/index.js";
 import { useAccount } from "../account.js";
 import { textAt } from "../format.js";
@@ -15,9 +16,15 @@ import {
   Filters,
   filterIn,
   NoMatch,
+  PARTY_FIELDS,
 } from "./filters.js";
 import { RecordMarks } from "./marks.js";
+import { Parties } from "./parties.js";
 import { Reason } from "./reason.js";
+import { SubjectActions } from "./subject.js";
+
+/** This many digits tell one policy from another. The CSV has them all. */
+const POLICY_HASH_DIGITS = 12;
 
 const OUTCOMES: Record<CallOutcome, Status> = {
   succeeded: ["Succeeded", "good"],
@@ -30,6 +37,7 @@ const OUTCOMES: Record<CallOutcome, Status> = {
 };
 
 const FIELDS: Field[] = [
+  ...PARTY_FIELDS,
   AGENT_FIELD,
   { name: "skill", label: "Skill", example: "name@1" },
   { name: "ruleId", label: "Rule", example: "Its id" },
@@ -62,12 +70,17 @@ export function Calls({ params }: { params: URLSearchParams }) {
     ? [...FIELDS, SESSION_FIELD]
     : FIELDS;
   const filter = filterIn(params, fields);
+  const [erasures, setErasures] = useState(0);
   return (
     <section class="card">
       <Filters page="activity" filter={filter} fields={fields}>
         <CsvDownload key={`${params}`} query={queryOf(filter)} />
       </Filters>
-      <CallList key={`${params}`} filter={filter} />
+      <SubjectActions
+        subject={filter.subject}
+        onErased={() => setErasures(erasures + 1)}
+      />
+      <CallList key={`${params} ${erasures}`} filter={filter} />
     </section>
   );
 }
@@ -83,6 +96,7 @@ function CallList({ filter }: { filter: Filter }) {
         <Paged
           page={page}
           paging={paging}
+          span={queryOf(filter)}
           empty={<NoMatch page="activity" filter={filter} things="calls" />}
         >
           <ul class="rows" aria-label="Calls">
@@ -108,6 +122,11 @@ function CallRow({
   reason,
   ruleId,
   error,
+  user,
+  subject,
+  onBehalfOf,
+  approvers,
+  policyHash,
   ...marks
 }: CallSummary) {
   const why = reason ?? (textAt(error, "message") || textAt(error));
@@ -136,6 +155,15 @@ function CallRow({
               <Reason code={code} reason={why} />
             </span>
           )}
+          <Parties
+            of={{
+              Subject: subject,
+              "On behalf of": onBehalfOf,
+              User: user,
+              "Approved by": approvers.join(", "),
+              Policy: policyHash?.slice(0, POLICY_HASH_DIGITS),
+            }}
+          />
         </span>
         <span class="badges">
           <Badge status={OUTCOMES[outcome]} />

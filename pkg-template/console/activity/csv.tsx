@@ -1,4 +1,5 @@
 import { useEffect, useRef, useState } from "preact/hooks";
+import { prunedShare } from "../../common/pruned.js";
 import type { CallQuery } from "../../lib/index.js";
 import { CALLS_CSV_HEADER, callCsvRow } from "../../lib/internal.js";
 import { useAccount } from "../account.js";
@@ -24,23 +25,31 @@ export function CsvDownload({ query }: { query: CallQuery }) {
     // The browser may keep a blob on disk, which it cannot do with a string.
     const parts = [new Blob([CALLS_CSV_HEADER])];
     let cursor: string | null = null;
+    let prunedBefore: string | null = null;
     setRows(0);
     try {
       do {
-        const { items, next } = await client.gate.calls(
+        const page = await client.gate.calls(
           { ...query, cursor, limit: PAGE_ENTRIES },
           { signal },
         );
+        const { items } = page;
         parts.push(new Blob([items.map(callCsvRow).join("")]));
         setRows((before) => before + items.length);
-        cursor = next;
+        cursor = page.next;
+        prunedBefore = page.prunedBefore;
       } while (cursor !== null);
     } catch (error) {
       if (signal.aborted) return;
       throw error;
     }
+    // The file travels without the page's notice, so its name says what it lacks.
+    const lack =
+      prunedShare(prunedBefore, query) === "none"
+        ? ""
+        : `-pruned-before-${prunedBefore?.slice(0, 10)}`;
     saveFile(
-      `calls-${new Date().toISOString().slice(0, 10)}.csv`,
+      `calls-${new Date().toISOString().slice(0, 10)}${lack}.csv`,
       new Blob(parts, { type: "text/csv" }),
     );
   }

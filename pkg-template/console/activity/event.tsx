@@ -1,4 +1,4 @@
-// The events of a session or a payment, in words.
+// Events, in words.
 
 import { useEffect, useRef } from "preact/hooks";
 import { EXPIRIES } from "../../common/expiries.js";
@@ -11,6 +11,7 @@ import { Unfolding } from "../parts/unfolding.js";
 import { ruleLink } from "../policy/grant.js";
 import { linkTo } from "../route.js";
 import { Excerpt, JsonExcerpt } from "./excerpt.js";
+import { GATE_EVENTS } from "./gate-event-words.js";
 import { RecordMarks } from "./marks.js";
 import { rulingInWords } from "./payment-words.js";
 import { Reason } from "./reason.js";
@@ -117,6 +118,8 @@ function describe({
   if (event_type.startsWith("enforcement.")) {
     return [APPROVAL_DENIALS.get(field("code")) ?? ["Denied", "bad"], call];
   }
+  const [label, member] = GATE_EVENTS.get(event_type) ?? [];
+  if (label) return [[label, "plain"], `${member ? field(member) : ""} ${by}`];
   return [PLAIN_EVENTS.get(event_type) ?? [event_type, "plain"], call];
 }
 
@@ -170,6 +173,9 @@ function TimelineEvent({
   const shown = event.event_type.startsWith("approval.")
     ? undefined
     : (event.payload.input ?? event.payload.output);
+  // Only the events of the feed, which mixes sessions, say whose they are.
+  const sessionId =
+    textAt(event, "entity_type") === "proxy_session" && textAt(event, "run_id");
   const item = useRef<HTMLLIElement>(null);
   useEffect(() => {
     if (!isCurrent) return;
@@ -218,6 +224,11 @@ function TimelineEvent({
             >
               See the request
             </a>
+          </p>
+        )}
+        {sessionId && (
+          <p class="hint">
+            <a href={linkTo("session", { id: sessionId })}>Its session</a>
           </p>
         )}
         <Unfolding

@@ -20,6 +20,13 @@ export const AGENT_FIELD: Field = {
   example: "Exact name",
 };
 
+/** The fields that a call has from its session. */
+export const PARTY_FIELDS: Field[] = [
+  { name: "subject", label: "Subject", example: "Exact text" },
+  { name: "onBehalfOf", label: "On behalf of", example: "Email" },
+  { name: "user", label: "User", example: "Email" },
+];
+
 /** Reads only what the form can show, so that no list is narrowed unseen. */
 export function filterIn(params: URLSearchParams, fields: Field[]): Filter {
   const given = fields.flatMap(({ name, choices }) => {

@@ -3,6 +3,7 @@ import { readsAll, useAccount } from "../account.js";
 import { PageHeading } from "../parts/frame.js";
 import { linkTo, type PageName, type Route } from "../route.js";
 import { Calls } from "./calls.js";
+import { Feed } from "./feed.js";
 import { Payments } from "./payments.js";
 import { Refresh } from "./refresh.js";
 import { Sessions } from "./sessions.js";
@@ -17,6 +18,7 @@ const LISTS: [PageName, string][] = [
 function View({ page, params }: Route) {
   if (page === "sessions") return <Sessions params={params} />;
   if (page === "payments") return <Payments params={params} />;
+  if (page === "events") return <Feed />;
   return page === "usage" ? <Usage /> : <Calls params={params} />;
 }
 
@@ -25,7 +27,7 @@ export function ActivityPage({ route }: { route: Route }) {
   // Nothing here moves by itself. A new key makes every panel read again.
   const [refreshes, setRefreshes] = useState(0);
   const tabs: typeof LISTS = readsAll(user)
-    ? [...LISTS, ["usage", "Usage"]]
+    ? [...LISTS, ["usage", "Usage"], ["events", "Events"]]
     : LISTS;
   return (
     <>

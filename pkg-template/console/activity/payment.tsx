@@ -46,6 +46,7 @@ export function PaymentPage({ hash }: { hash: string }) {
               <Paged
                 page={events}
                 paging={paging}
+                span={{ from: payment.decided_at }}
                 empty={<Empty title="No events" />}
               >
                 <Timeline events={events.items} />

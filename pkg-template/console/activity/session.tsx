@@ -1,16 +1,18 @@
 import type { ProxySession } from "../../lib/index.js";
 import { readsAll, useAccount } from "../account.js";
 import { Facts, Time } from "../parts/facts.js";
+import { ConfirmedButton } from "../parts/forms.js";
 import { PageHeading, Panel } from "../parts/frame.js";
 import { Pager } from "../parts/paged.js";
 import { useRemembered } from "../parts/place.js";
+import { PrunedNotice } from "../parts/pruned.js";
 import { Loaded } from "../parts/states.js";
 import { Code } from "../parts/text.js";
 import { Unfolding } from "../parts/unfolding.js";
 import { linkTo } from "../route.js";
 import { useLoad } from "../use-load.js";
-import { BundleDownload } from "../verify/download.js";
-import { Erase } from "./erase.js";
+import { BundleDownloads } from "../verify/download.js";
+import { EraseSession } from "./erase.js";
 import { Timeline } from "./event.js";
 import { Excerpt } from "./excerpt.js";
 import { Refresh } from "./refresh.js";
@@ -43,11 +45,20 @@ export function SessionPage({
         title={session ? <Excerpt of={session.label} /> : "Session"}
         action={<Refresh onClick={load.reload} />}
       />
-      {session && <About session={session} onErased={load.reload} />}
+      {session && <About session={session} onChange={load.reload} />}
       <Panel title="Timeline">
         <Loaded load={load}>
-          {({ events: { items, next }, previous, callSeq }) => (
+          {({
+            session,
+            events: { items, next, prunedBefore },
+            previous,
+            callSeq,
+          }) => (
             <>
+              <PrunedNotice
+                before={prunedBefore}
+                span={{ from: session.created_at }}
+              />
               {previous && (
                 <p class="hint panel-note">
                   <button
@@ -78,12 +89,15 @@ export function SessionPage({
 
 function About({
   session,
-  onErased,
+  onChange,
 }: {
   session: ProxySession;
-  onErased(): void;
+  onChange(): void;
 }) {
-  const { user } = useAccount();
+  const { client, user } = useAccount();
+  const { subject, on_behalf_of: onBehalfOf } = session;
+  // An auditor reads every session, and only an administrator closes another's.
+  const mayClose = user.admin || !readsAll(user);
   const context: unknown = session.context;
   return (
     <section class="card padded stack" aria-label="About the session">
@@ -95,6 +109,8 @@ function About({
           ) : (
             "Still open"
           ),
+          Subject: subject && <Excerpt of={subject} />,
+          "On behalf of": onBehalfOf && <Excerpt of={onBehalfOf} />,
           Reference: session.external_ref && (
             <Excerpt of={session.external_ref} />
           ),
@@ -103,15 +119,27 @@ function About({
         }}
       />
       <div class="actions">
-        {readsAll(user) && <BundleDownload sessionId={session.id} />}
         <a href={linkTo("activity", { sessionId: session.id })}>
           Filter its calls
         </a>
+        {subject && subject !== "erased" && (
+          <a href={linkTo("sessions", { subject })}>This subject’s sessions</a>
+        )}
+        {session.status === "open" && mayClose && (
+          <ConfirmedButton
+            label="Close the session"
+            question="It will take no more calls, and its unused approvals will end."
+            onConfirm={() =>
+              client.proxy.closeSession(session.id).then(onChange)
+            }
+          />
+        )}
       </div>
+      {readsAll(user) && <BundleDownloads sessionId={session.id} />}
       {typeof context === "object" && (
         <Unfolding label="Context" value={context} />
       )}
-      {user.admin && <Erase session={session} onErased={onErased} />}
+      {user.admin && <EraseSession session={session} onErased={onChange} />}
     </section>
   );
 }

@@ -1,3 +1,4 @@
+import { useState } from "preact/hooks";
 import type { SessionSummary } from "../../lib/index.js";
 import { useAccount } from "../account.js";
 import { number } from "../format.js";
@@ -8,21 +9,41 @@ import { linkTo } from "../route.js";
 import { Excerpt } from "./excerpt.js";
 import {
   AGENT_FIELD,
+  type Field,
   type Filter,
   Filters,
   filterIn,
   NoMatch,
+  PARTY_FIELDS,
 } from "./filters.js";
+import { Parties } from "./parties.js";
+import { SubjectActions } from "./subject.js";
 
-/** Two filters could each match another call of a session, so the rest are on the list of calls. */
-const FIELDS = [AGENT_FIELD];
+/**
+ * Two filters on calls could each match another call of a session, so the rest
+ * are on the list of calls.
+ */
+const FIELDS: Field[] = [
+  ...PARTY_FIELDS,
+  AGENT_FIELD,
+  {
+    name: "status",
+    label: "Status",
+    choices: { open: ["Open", "plain"], closed: ["Closed", "plain"] },
+  },
+];
 
 export function Sessions({ params }: { params: URLSearchParams }) {
   const filter = filterIn(params, FIELDS);
+  const [erasures, setErasures] = useState(0);
   return (
     <section class="card">
       <Filters page="sessions" filter={filter} fields={FIELDS} />
-      <SessionList key={`${params}`} filter={filter} />
+      <SubjectActions
+        subject={filter.subject}
+        onErased={() => setErasures(erasures + 1)}
+      />
+      <SessionList key={`${params} ${erasures}`} filter={filter} />
     </section>
   );
 }
@@ -51,7 +72,13 @@ function SessionList({ filter }: { filter: Filter }) {
   );
 }
 
-function SessionRow({ session, agents, allowed, denied }: SessionSummary) {
+function SessionRow({
+  session,
+  user,
+  agents,
+  allowed,
+  denied,
+}: SessionSummary) {
   return (
     <li>
       <a class="row" href={linkTo("session", { id: session.id })}>
@@ -62,6 +89,13 @@ function SessionRow({ session, agents, allowed, denied }: SessionSummary) {
           <span class="hint">
             <Excerpt of={agents.join(", ") || "No calls"} />
           </span>
+          <Parties
+            of={{
+              Subject: session.subject,
+              "On behalf of": session.on_behalf_of,
+              User: user,
+            }}
+          />
         </span>
         <span class="badges">
           {session.status === "open" && <Badge status={["Open", "plain"]} />}

@@ -66,7 +66,7 @@ function totalBar({
     scope: `Rule’s total ${windowInWords(window)}${subject}`,
     figures: `${decimal(used)} of ${number(max)}`,
     share: shareOf(Number(used), max),
-    // A rollover may have archived the call.
+    // The call may have been pruned.
     link:
       sessionId && callId
         ? linkTo("session", { id: sessionId, call: callId })

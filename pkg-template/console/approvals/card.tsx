@@ -71,7 +71,7 @@ export function OpenRequest({
   );
   const { value, error, reload } = load;
   const status = error instanceof ApiError ? error.status : undefined;
-  const isArchived = status === 410;
+  const isPruned = status === 410;
   const isUnknown = !isId(id) || status === 400 || status === 404;
 
   const [heard, shown] = [latest, value?.review.entry.progress].map(
@@ -86,7 +86,7 @@ export function OpenRequest({
   }, [heard, shown, isTorn]);
   // After a failed read, the gate's next answer shows that it is worth trying again.
   useEffect(() => {
-    if (error !== undefined && !isUnknown && !isArchived) reload();
+    if (error !== undefined && !isUnknown && !isPruned) reload();
   }, [pulse?.now]);
 
   function changed() {
@@ -95,18 +95,25 @@ export function OpenRequest({
   }
 
   if (value) return <Card {...value} view={view} onChange={changed} />;
-  if (isArchived) {
+  if (isPruned) {
     return (
-      <Empty title="This request has been archived">
-        A rollover moved it into the bundle of an earlier chain. Ask an
+      <Empty title="This request has been pruned">
+        It is only in the archived bundle of an earlier chain. Ask an
         administrator for that bundle.
       </Empty>
     );
   }
   if (!isUnknown) return <Loaded load={load}>{() => null}</Loaded>;
+  const prunedBefore = pulse?.page?.prunedBefore;
   return (
     <Empty title="This link leads to no request">
       It may be cut short, or the request may be one that your key cannot see.
+      {prunedBefore && (
+        <>
+          {" "}
+          If it was made before <Time of={prunedBefore} />, it has been pruned.
+        </>
+      )}
     </Empty>
   );
 }
@@ -185,6 +192,10 @@ function Card({ approval, review, rejections, view, onChange }: CardProps) {
         <Facts
           of={{
             "Requested by": <Text of={approval.requested_by} />,
+            "On behalf of": approval.on_behalf_of && (
+              <Text of={approval.on_behalf_of} />
+            ),
+            Subject: approval.subject && <Text of={approval.subject} />,
             Requested: <Time of={approval.requested_at} />,
             Session: mayReadSession ? (
               <a href={linkTo("session", { id: approval.run_id })}>{label}</a>

@@ -73,7 +73,7 @@ export function EarlierCalls({
     <div>
       <h3>Just before, in this session</h3>
       {before.length === 0 ? (
-        <p class="muted">No earlier call is on this chain.</p>
+        <p class="muted">The gate holds no earlier call.</p>
       ) : (
         <ol class="earlier" aria-label="Earlier calls">
           {before.map(({ id, skill, outcome, preview }) => (

@@ -2,6 +2,7 @@ import { useEffect, useRef, useState } from "preact/hooks";
 import type { InboxEntry } from "../../lib/index.js";
 import { count, payee } from "../format.js";
 import { Time } from "../parts/facts.js";
+import { PrunedNotice } from "../parts/pruned.js";
 import { Badge, Empty } from "../parts/states.js";
 import { Text } from "../parts/text.js";
 import type { Pulse } from "../pulse.js";
@@ -66,6 +67,7 @@ export function List({ sheet, pulse, view, openId, relist }: ListProps) {
           Clear settled
         </button>
       </div>
+      {view.list !== "pending" && <PrunedNotice before={sheet.prunedBefore} />}
       {entries.length === 0 && !isSearching && <Nothing view={view} />}
       <ul class="entries">
         {entries.map((entry) => {
@@ -152,7 +154,8 @@ function Nothing({
   if (trail.length > 0) return <Empty title="Nothing on this page" />;
   if (text || agent || skill)
     return <Empty title="No request matches">Names must match exactly.</Empty>;
-  if (list !== "pending") return <Empty title="No such requests yet" />;
+  if (list !== "pending")
+    return <Empty title="The gate holds no such request" />;
   return (
     <Empty title="Nothing is waiting">
       New requests appear here as agents make them.

@@ -28,6 +28,7 @@ export interface Sheet {
   /** Whether a search has not yet reached the end of the list. */
   isSearching: boolean;
   watched: ApprovalProgress[];
+  prunedBefore: string | null;
 }
 
 export interface LiveInbox {
@@ -75,7 +76,16 @@ function updated(
   const lastRead =
     entries.length > known.length ? entries.at(-1)?.cursor : sheet?.cursor;
   const cursor = isSearching ? (page.next ?? undefined) : lastRead;
-  return { entries, cursor, total: page.total, hasMore, isSearching, watched };
+  const { total, prunedBefore } = page;
+  return {
+    entries,
+    cursor,
+    total,
+    hasMore,
+    isSearching,
+    watched,
+    prunedBefore,
+  };
 }
 
 /** Without a `view`, as on the other pages, it asks for no list. */

@@ -12,7 +12,8 @@ export function FreezeBanner() {
     <section class="banner bad" aria-label="Freeze">
       <p role="alert">
         <strong>The gate is frozen.</strong> No call or payment runs, even if it
-        is approved. <Text of={frozen.by} /> froze it on <Time of={frozen.at} />
+        is approved. It was frozen by <Text of={frozen.by} /> on{" "}
+        <Time of={frozen.at} />
         {frozen.reason === null ? "." : ": "}
         <Text of={frozen.reason ?? ""} />
       </p>

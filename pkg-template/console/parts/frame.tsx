@@ -20,7 +20,15 @@ const USER_MENU: Section[] = [
   { title: "Approvals", pages: ["approvals"] },
   {
     title: "Activity",
-    pages: ["activity", "sessions", "payments", "usage", "payment", "session"],
+    pages: [
+      "activity",
+      "sessions",
+      "payments",
+      "usage",
+      "events",
+      "payment",
+      "session",
+    ],
   },
   { title: "Policy", pages: ["policy"] },
   VERIFY,

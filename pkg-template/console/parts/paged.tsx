@@ -1,9 +1,11 @@
 // One page of a list at a time: the console never holds more.
 
 import type { ComponentChildren } from "preact";
+import { prunedShare, type Span } from "../../common/pruned.js";
 import type { Page, PageQuery } from "../../lib/index.js";
 import { type Load, useLoad } from "../use-load.js";
 import { useRemembered, useReturnToLink } from "./place.js";
+import { PrunedNotice } from "./pruned.js";
 import { Empty } from "./states.js";
 
 export interface Paging {
@@ -24,13 +26,31 @@ export function usePages<T>(
 }
 
 interface PagedProps<T> {
-  page: Page<T>;
+  page: Pick<Page<T>, "items" | "next"> & { prunedBefore?: string | null };
   paging: Paging;
+  /** The span of time that the list was asked for. */
+  span?: Span;
   empty: ComponentChildren;
   children: ComponentChildren;
 }
 
-export function Paged<T>({
+export function Paged<T>({ span, empty, ...rest }: PagedProps<T>) {
+  const { prunedBefore } = rest.page;
+  // "Nothing matches" would claim to know what a prune has deleted.
+  const emptyAfter = {
+    none: empty,
+    part: <Empty title="Nothing since then" />,
+    all: null,
+  };
+  return (
+    <>
+      <PrunedNotice before={prunedBefore} span={span} />
+      <Pages {...rest} empty={emptyAfter[prunedShare(prunedBefore, span)]} />
+    </>
+  );
+}
+
+function Pages<T>({
   page: { items, next },
   paging: { trail, setTrail },
   empty,

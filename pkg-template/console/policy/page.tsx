@@ -1,9 +1,10 @@
 import { useState } from "preact/hooks";
-import type { Policy } from "../../lib/index.js";
+import { hashPolicy, type Policy } from "../../lib/index.js";
 import { readsAll, readsRules, useAccount } from "../account.js";
 import { Refresh } from "../activity/refresh.js";
 import { PageHeading } from "../parts/frame.js";
 import { Loaded } from "../parts/states.js";
+import { Code } from "../parts/text.js";
 import { linkTo } from "../route.js";
 import { PaymentPolicyView } from "./payments.js";
 import { Roles, RoleView } from "./roles.js";
@@ -51,12 +52,19 @@ function View({ view, params, policy }: ViewProps) {
 }
 
 function Views({ view, params }: Omit<ViewProps, "policy">) {
-  const { client } = useAccount();
+  const { client, user } = useAccount();
   const load = usePolicyLoad(client.gate.policy);
   return (
     <Loaded load={load}>
       {({ policy }) => (
-        <View key={`${params}`} view={view} params={params} policy={policy} />
+        <>
+          <View key={`${params}`} view={view} params={params} policy={policy} />
+          {readsRules(user) && view !== "payments" && (
+            <p class="hint">
+              Policy hash <Code of={hashPolicy(policy)} />
+            </p>
+          )}
+        </>
       )}
     </Loaded>
   );

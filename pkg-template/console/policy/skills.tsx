@@ -18,6 +18,7 @@ import {
 } from "./grant.js";
 
 const KEPT_IN = {
+  unnamed: "As the gate’s keep option says: by default, off the chain",
   chain: "On the chain",
   private: "Off the chain, erasable",
   hash: "Only as a hash",
@@ -92,8 +93,8 @@ export function SkillView({
               Approval: (
                 <Text of={approvalOf(skill) || "Only if a rule asks"} />
               ),
-              Arguments: KEPT_IN[skill.keep?.input ?? "chain"],
-              Results: KEPT_IN[skill.keep?.output ?? "chain"],
+              Arguments: KEPT_IN[skill.keep?.input ?? "unnamed"],
+              Results: KEPT_IN[skill.keep?.output ?? "unnamed"],
             }}
           />
         </div>

@@ -4,8 +4,9 @@ import { count, fileSize } from "../format.js";
 import { PageHeading } from "../parts/frame.js";
 import { Notice } from "../parts/states.js";
 import { Text } from "../parts/text.js";
-import { BundleDownload } from "./download.js";
-import { FileDrop, KeyField } from "./inputs.js";
+import { SeriesResult } from "./bundle.js";
+import { BundleDownloads } from "./download.js";
+import { EarlierField, FileDrop, KeyField, sizeOf } from "./inputs.js";
 import type { Job, Report } from "./messages.js";
 import { NoEvidence, Verdict } from "./verdict.js";
 
@@ -17,13 +18,14 @@ const START_DELAY_MS = 200;
 
 /** Starts again whenever the file or a key changes, so a verdict never outlives what it was about. */
 function useVerification(
-  file: File | undefined,
+  files: File[],
+  earlier: File | undefined,
   publicKey: string,
   auditPublicKey: string,
 ): Report | undefined {
   const [report, setReport] = useState<Report>();
   useEffect(() => {
-    if (!file) return undefined;
+    if (files.length === 0) return undefined;
     setReport({ state: "reading", bytes: 0, events: 0 });
     let worker: Worker | undefined;
     const timer = setTimeout(() => {
@@ -38,38 +40,47 @@ function useVerification(
         ...(publicKey && { publicKey }),
         ...(auditPublicKey && { auditPublicKey }),
       };
-      worker.postMessage({ file, keys } satisfies Job);
+      worker.postMessage({ files, earlier, keys } satisfies Job);
     }, START_DELAY_MS);
     return () => {
       clearTimeout(timer);
       worker?.terminate();
     };
-  }, [file, publicKey, auditPublicKey]);
+  }, [files, earlier, publicKey, auditPublicKey]);
   return report;
 }
 
 export function VerifyPage() {
   const account = useContext(AccountContext);
-  const [file, setFile] = useState<File>();
+  const [files, setFiles] = useState<File[]>([]);
+  const [earlier, setEarlier] = useState<File>();
   const [key, setKey] = useState("");
   const [auditKey, setAuditKey] = useState("");
-  const report = useVerification(file, key.trim(), auditKey.trim());
+  // Of two bundles the first must be the earlier, and a drop has no order.
+  const takeFiles = (chosen: File[]) =>
+    setFiles(chosen.toSorted((a, b) => a.name.localeCompare(b.name)));
+  const report = useVerification(files, earlier, key.trim(), auditKey.trim());
 
   return (
     <div class="narrow stack">
-      <PageHeading
-        title="Verify"
-        action={account && readsAll(account.user) && <BundleDownload />}
-      >
+      <PageHeading title="Verify">
         Check a bundle, receipt or capsule in this browser. Nothing is uploaded.
       </PageHeading>
+      {account && readsAll(account.user) && (
+        <section class="card padded" aria-label="This gate’s bundles">
+          <BundleDownloads />
+        </section>
+      )}
       <div class="card padded stack">
-        <FileDrop file={file} onFile={setFile} />
+        <FileDrop files={files} onFiles={takeFiles} />
         <KeyField
           label="Signer’s public key (optional)"
           value={key}
           onChange={setKey}
         />
+        {files.length < 2 && (
+          <EarlierField file={earlier} onFile={setEarlier} />
+        )}
         <details>
           <summary class="hint">A capsule has a second key</summary>
           <KeyField
@@ -79,18 +90,20 @@ export function VerifyPage() {
           />
         </details>
       </div>
-      {file && report?.state === "reading" && (
+      {report?.state === "reading" && (
         <div class="card padded usage">
           <p class="spread">
             <strong>Verifying…</strong>
             <span>
-              {count(report.events, "event")} · {fileSize(report.bytes)} of{" "}
-              {fileSize(file.size)}
+              {count(report.events, "event")} · {fileSize(report.bytes)} read
             </span>
           </p>
           <progress
-            value={report.bytes}
-            max={file.size}
+            // A series may be read more than once, so its end is not known.
+            {...(files.length === 1 && {
+              value: report.bytes,
+              max: sizeOf(earlier ? [...files, earlier] : files),
+            })}
             aria-label="Verifying"
           />
         </div>
@@ -102,6 +115,9 @@ export function VerifyPage() {
       )}
       <div aria-live="polite">
         {report?.state === "done" && <Verdict {...report} />}
+        {report?.state === "series" && (
+          <SeriesResult verdict={report.verdict} files={files} />
+        )}
         {report?.state === "no_evidence" && <NoEvidence />}
       </div>
     </div>

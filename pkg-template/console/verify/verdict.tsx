@@ -1,12 +1,11 @@
 // Green means intact and signed with the reader's own key. A file that only agrees with itself is amber.
 
-import type { ComponentChildren } from "preact";
 import type { Evidence } from "../../lib/index.js";
-import { number } from "../format.js";
 import { Facts, Time } from "../parts/facts.js";
 import { type Status, type Tone, ToneIcon } from "../parts/states.js";
 import { codeIfAny, Text } from "../parts/text.js";
-import { Values } from "../parts/values.js";
+import { BundleResult } from "./bundle.js";
+import { Result } from "./result.js";
 
 type Of<Kind> = Extract<Evidence, { kind: Kind }>;
 type CapsuleChecks = Of<"capsule">["verdict"]["checks"];
@@ -34,40 +33,12 @@ export function Verdict({
 }) {
   switch (evidence.kind) {
     case "bundle":
-      return <BundleVerdict {...evidence} badEvent={badEvent} />;
+      return <BundleResult verdict={evidence.verdict} badEvent={badEvent} />;
     case "receipt":
       return <ReceiptVerdict {...evidence} />;
     case "capsule":
       return <CapsuleVerdict {...evidence} />;
   }
-}
-
-function Result({
-  status,
-  why,
-  children,
-}: {
-  status: Status;
-  why: string;
-  children?: ComponentChildren;
-}) {
-  const [title, tone] = status;
-  return (
-    <section class="card" aria-label="Verdict">
-      <div class={`verdict ${tone}`}>
-        <ToneIcon tone={tone} />
-        <div>
-          <h2>
-            <Text of={title} />
-          </h2>
-          <p>
-            <Text of={why} />
-          </p>
-        </div>
-      </div>
-      {children && <div class="padded stack">{children}</div>}
-    </section>
-  );
 }
 
 export function NoEvidence() {
@@ -76,58 +47,6 @@ export function NoEvidence() {
       status={["This is not a bundle, receipt or capsule", "plain"]}
       why="Nothing was verified. Check that you chose the right file."
     />
-  );
-}
-
-function BundleVerdict({
-  verdict,
-  badEvent,
-}: Of<"bundle"> & { badEvent: unknown }) {
-  if (!verdict.ok && verdict.code === "invalid_pin") {
-    const why =
-      "Nothing was verified. Give an Ed25519 public key, as PEM or as 64 hex digits.";
-    return <Result status={["This is not a public key", "wait"]} why={why} />;
-  }
-  if (!verdict.ok) {
-    const title = verdict.failedSeq
-      ? `Verification failed at event ${verdict.failedSeq}`
-      : "Verification failed";
-    return (
-      <Result status={[title, "bad"]} why={verdict.reason}>
-        <Facts
-          of={{ Code: codeIfAny(verdict.code), Place: codeIfAny(verdict.path) }}
-        />
-        {badEvent !== undefined && (
-          <Values of={badEvent} label="The first bad event" />
-        )}
-      </Result>
-    );
-  }
-  return (
-    <Result
-      status={
-        verdict.pinned
-          ? ["Bundle verified", "good"]
-          : ["Bundle intact, signer not confirmed", "wait"]
-      }
-      why={
-        verdict.pinned
-          ? "Every event is intact, and the bundle was signed with the key you gave."
-          : "It was checked with the key inside it, which anyone could have made. Give the key that you trust."
-      }
-    >
-      <Facts
-        of={{
-          Events: number(verdict.count),
-          Covers:
-            verdict.bundleKind === "full"
-              ? "The whole chain"
-              : "One session or run, perhaps with events left out",
-          "Key fingerprint": codeIfAny(verdict.keyFingerprint),
-          "Head hash": codeIfAny(verdict.headHash),
-        }}
-      />
-    </Result>
   );
 }
 

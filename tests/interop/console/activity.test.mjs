@@ -267,7 +267,7 @@ test("a session is a timeline of checks, denials, approvals and outcomes", async
   await shows(page, "INV-1");
   await go(`session?id=${call.sessionId}`, adminPage);
   await adminPage.getByText("Erase private data").click();
-  await shows(adminPage, "It can be erased once it is closed");
+  await shows(adminPage, "Erasing closes this session");
 });
 
 test("usage is complete and current, with rules' totals, fullest first", async () => {

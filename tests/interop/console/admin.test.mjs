@@ -143,7 +143,7 @@ test("a freeze shows everyone a banner on every page, until it is lifted", async
   );
   await shows(
     banner,
-    /The gate is frozen\..*admin@example\.com froze it on .*: A key has leaked/,
+    /The gate is frozen\..*frozen by admin@example\.com on .*: A key has leaked/,
   );
   assert.equal((await request.check()).code, "gate_frozen");
   await openRequest(theirs, request);

@@ -20,9 +20,13 @@ const browser = await chromium.launch({
 after(() => browser.close());
 
 /** Stops with the test, or with the file if `t` is `{ after }`. */
-export async function startGate(t, { settings = office, history, env } = {}) {
+export async function startGate(
+  t,
+  { settings = office, history, since, env } = {},
+) {
   const gate = await serve(settings, {
     history,
+    since,
     env,
     installedAt: import.meta.resolve("governed-tools"),
   });

@@ -12,7 +12,7 @@ import {
   startGate,
 } from "./harness.mjs";
 
-test("a request that waits can still be approved, and one that has ended is said to be archived", async (t) => {
+test("a request that waits can still be approved, and one that has ended can still be read", async (t) => {
   let waiting;
   let ended;
   async function history(gate, clock) {
@@ -22,17 +22,16 @@ test("a request that waits can still be approved, and one that has ended is said
     await gate.client({ as: AGENTS }).proxy.closeSession(ended.sessionId);
     clock.now += 1_000;
     await gate.rollover({ archive: text });
-    await gate.prune({ before: "9999-01-01T00:00:00Z" });
   }
   const gate = await startGate(t, { history });
   const page = await openConsole(t, gate, {
     as: APPROVER,
     at: `#/approvals/${ended.approvalId}`,
   });
-  await shows(page, "This request has been archived");
+  await shows(page, "The agent’s session was closed");
 
   const card = await openRequest(page, waiting);
-  await shows(card, "No earlier call is on this chain.");
+  await shows(card, "The gate holds no earlier call.");
   await press(card, "Approve");
   await shows(card, "Approved, not used yet");
 });

@@ -79,9 +79,9 @@ test("a dropped bundle is verified in a worker, with no sign-in and no upload", 
 test("a tampered bundle fails at the event that was changed", async () => {
   const tampered = JSON.parse(bundle);
   const event = tampered.events.findLast(
-    ({ payload }) => payload.input?.amount === 45,
+    ({ payload }) => payload.agentName === "support-bot",
   );
-  event.payload.input.amount = 4;
+  event.payload.agentName = "another-bot";
   await upload(page, JSON.stringify(tampered));
   await shows(
     verdictOn(page),
@@ -89,7 +89,7 @@ test("a tampered bundle fails at the event that was changed", async () => {
   );
   await shows(
     page.getByRole("figure", { name: "The first bad event" }),
-    event.payload.input.order,
+    "another-bot",
   );
   await inspect(page, "verify-failed");
 });
