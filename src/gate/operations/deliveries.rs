@@ -231,7 +231,9 @@ impl Gate {
                 })?;
                 self.post(subscription, &event.text("id"), &body).await?;
             }
-            None if seq.is_some() => self.warn_about(lease, "is given up: ", "a prune has dropped its event"),
+            None if seq.is_some() => {
+                self.warn_about(lease, "is given up: ", "a prune has dropped its event")
+            }
             _ => self.warn_about(lease, "is given up: ", "it is over three days old"),
         }
         lease.done.set(number);
