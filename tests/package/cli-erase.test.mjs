@@ -1,4 +1,4 @@
-// `governed-tools erase --subject`.
+// `governed-tools erase --subject`, and the config's `keep`.
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { exits, gateWorkspace, KEYS, withKey } from "../support/command.mjs";
@@ -30,3 +30,19 @@ test("erases a subject at a running gate, and in its database", async (t) => {
       /--session ID or --subject/,
     );
 });
+
+for (const [keep, isOnChain] of [
+  [undefined, false],
+  [{ input: "chain" }, true],
+]) {
+  test(`a config with the keep ${JSON.stringify(keep)} says where a label goes`, async (t) => {
+    const space = gateWorkspace(t, { keep });
+    const client = (await space.serve()).client(KEYS.agent);
+    await client.proxy.openSession({ label: "Zelda" });
+    const { stdout } = exits(
+      0,
+      await space.run(["export"], withKey(KEYS.admin)),
+    );
+    assert.equal(stdout.includes("Zelda"), isOnChain);
+  });
+}

@@ -1,13 +1,15 @@
-//! Splits a payload into what the chain shows and what only the gate keeps, and erases the latter.
+//! Splits a payload into what the chain shows and what only the gate keeps.
 //!
 //! A private row has up to two parts. `payload` is what the state needs and the chain does not
 //! show. `kept` is for people to read, and no state depends on it, so `erase` can drop it whole.
 
+mod blanking;
 mod busiest;
 mod reading;
 
 use std::cell::Cell;
 
+pub(super) use self::blanking::erased;
 use super::Tx;
 use super::reveal::kept_hash;
 use crate::crypto::{hex, sha256_hex};
@@ -503,45 +505,4 @@ fn counted_fields<'a>(check: &CheckAllowed, registry: &'a Registry) -> Vec<&'a s
 
 fn parse(text: Json) -> Result<Document<'static>> {
     Document::parse(text.into_string(), PAYLOAD_DEPTH).map_err(|error| unstorable(&error))
-}
-
-/// Returns the private row without its personal data. Totals stay, since the amounts that they
-/// count do.
-///
-/// An approval's arguments are replaced by `approval_digest`, which stands for them when the state
-/// is rebuilt. With `keeps_salt`, a hash on the chain can still be checked against a value that is
-/// known.
-pub(super) fn erased(private: Value, approval_digest: Option<&str>, keeps_salt: bool) -> String {
-    let mut payload = ObjectWriter::default();
-    let mut kept = ObjectWriter::default();
-    let is_replaced = |name: &str| {
-        LOOKUPS.contains(&name)
-            || LABELS.contains(&name)
-            || (approval_digest.is_some() && matches!(name, "input" | "links" | "coveredDigest"))
-    };
-    payload.copy(private.get("payload"), &|name, _| !is_replaced(name));
-    for name in LABELS {
-        payload.put_some(
-            name,
-            private.get("payload").get(name).as_str().map(|_| ERASED),
-        );
-    }
-    if let Some(digest) = approval_digest {
-        payload.put("input", ERASED).put("coveredDigest", digest);
-        payload.put_some(
-            "links",
-            (!private.at("payload.links").is_missing()).then_some(ERASED),
-        );
-    }
-    for (name, _) in private.get("kept").members() {
-        kept.put(&name.text(), ERASED);
-    }
-    let payload = payload.finish();
-    let salt = private.get("salt").as_str().filter(|_| keeps_salt);
-    let payload = payload
-        .parse()
-        .ok()
-        .filter(|_| private.get("payload").is_object());
-    let kept = private.get("kept").is_object().then(|| kept.finish());
-    private_row(salt.as_deref(), payload.as_ref().map(Document::root), kept)
 }
