@@ -79,7 +79,12 @@ export function listTests(office) {
     const long = Array.from({ length: 100 }, () => crypto.randomUUID()).join(
       "",
     );
-    const names = [long, "a\x01\nb", `'"\\ TENANT governed_ [$1] ?`, "sha256:0"];
+    const names = [
+      long,
+      "a\x01\nb",
+      `'"\\ TENANT governed_ [$1] ?`,
+      "sha256:0",
+    ];
     for (const name of names) await session.check(name, {}, name);
     for (const name of names) {
       const { items } = await admin.gate.calls({ agent: name });
@@ -126,6 +131,39 @@ async function tablesOf({ query }) {
       `SELECT * FROM governed_${table} ORDER BY seq${table === "links" ? ", list" : ""}`,
     );
   return tables;
+}
+
+/** Makes each kind of read and write that history has, for a test of the statements' plans. */
+export async function useEveryStatement(desk) {
+  const { session, approvalId } = await work(desk);
+  const from = "2020-01-01T00:00:00Z";
+  for (const reader of [desk.admin, desk.runner]) {
+    for (const filters of [
+      {},
+      { agent: "bot" },
+      { subject: "Secret subject", skill: "wire@1" },
+    ]) {
+      await reader.gate.calls(filters);
+      await reader.gate.sessions(filters);
+    }
+    for (const filters of [
+      { outcome: "failed" },
+      { ruleId: "none" },
+      { from },
+      { sessionId: session.id },
+    ])
+      await reader.gate.calls(filters);
+    await reader.gate.approvals({ status: "used" });
+  }
+  const { items } = await desk.admin.gate.payments({ agent: "payer" });
+  await desk.admin.gate.paymentEvents(items[0].request_hash);
+  await desk.admin.gate.review(approvalId);
+  await desk.admin.gate.stats();
+  await desk.admin.audit.verify();
+  await desk.admin.gate.erase({ subject: "Secret subject" }, "they asked");
+  await rollOver(desk.gate);
+  desk.clock.now += 9 * DAY;
+  await pruneAll(desk.gate);
 }
 
 /** Stops the gate, and opens one that has to build history again. */

@@ -180,13 +180,17 @@ impl Tx<'_> {
         }
         let entry = self.entry_with_id(Table::Approvals, id)?;
         // If a prune took the event that ended it, nothing says how it ended.
-        let is_known = |entry: &Entry| !entry.row.is_open_approval() || !self.is_pruned(entry.row.seq());
+        let is_known =
+            |entry: &Entry| !entry.row.is_open_approval() || !self.is_pruned(entry.row.seq());
         let Some(entry) = entry.filter(is_known) else {
             return Ok(None);
         };
         let mut approval = entry.ended_approval()?;
         // No approval outlasts its session.
-        if let Some(closed_at) = self.find_session(&approval.run_id)?.and_then(|session| session.closed_at) {
+        if let Some(closed_at) = self
+            .find_session(&approval.run_id)?
+            .and_then(|session| session.closed_at)
+        {
             approval.expires_at = approval.expires_at.min(closed_at);
         }
         Ok(Some(Rc::new(approval)))

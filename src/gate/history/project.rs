@@ -177,7 +177,11 @@ impl Projector<'_> {
                     false => CallOutcome::Succeeded,
                 };
                 let call = self.call_with(&record.check_id, outcome);
-                self.update(call.with(RecordSeq, header.seq).with(RecordId, header.id).with(Records, 1));
+                self.update(
+                    call.with(RecordSeq, header.seq)
+                        .with(RecordId, header.id)
+                        .with(Records, 1),
+                );
                 self.use_approval(&record.approval_id, &record.check_id);
             }
             Event::ApprovalRequested(request) => self.ask(request),

@@ -1,7 +1,8 @@
 //! History's tables in the SQL of each database.
 //!
-//! On PostgreSQL only one index of a table begins with `tenant`. The planner takes a new tenant for
-//! a small one, and would read all its rows through any index that did.
+//! PostgreSQL's planner takes a tenant that its statistics lack for a small one, and would read all
+//! its rows through any index that has `tenant`. So it is left no choice: a list of keys is looked
+//! up key by key, and `tenant_in` makes a query fit only the index that it is meant for.
 
 use super::cells::Cells;
 use crate::gate::history::{Change, Changes, Column, Condition, Merge, Query, Row, Table};
@@ -20,8 +21,22 @@ fn joined(parts: impl IntoIterator<Item = impl AsRef<str>>, separator: &str) -> 
     parts.join(separator)
 }
 
+fn cast_of(column: Column) -> &'static str {
+    if column.is_number() { "bigint" } else { "text" }
+}
+
 fn names(columns: &[Column]) -> String {
     joined(columns.iter().map(|column| column.name()), ", ")
+}
+
+/// Returns how `tenant` is written in the index that begins with this column, and so in a query
+/// that is to use it. A table's index by `seq` has one spelling, and its others have another.
+fn tenant_in(table: Table, first: Column) -> &'static str {
+    let is_by_seq = |column: &Column| *column == Column::Seq;
+    match table.key().iter().all(is_by_seq) == is_by_seq(&first) {
+        true => "tenant",
+        false => "(tenant || '')",
+    }
 }
 
 impl Dialect {
@@ -35,11 +50,12 @@ impl Dialect {
     }
 
     /// Returns the columns of an index, with `tenant` before `seq` or else at the end.
-    fn index_of(self, columns: &[Column]) -> String {
+    fn index_of(self, table: Table, columns: &[Column]) -> String {
         let mut names: Vec<_> = columns.iter().map(|column| column.name()).collect();
         if self == Self::Postgres {
             let place = columns.iter().position(|column| *column == Column::Seq);
-            names.insert(place.unwrap_or(columns.len()), "tenant");
+            let first = columns.first().copied().unwrap_or(Column::Seq);
+            names.insert(place.unwrap_or(columns.len()), tenant_in(table, first));
         }
         names.join(", ")
     }
@@ -60,7 +76,7 @@ impl Dialect {
                 columns.map(|it| [it.name(), self.type_of(*it)].join(" ")),
                 ", ",
             );
-            let key = self.index_of(table.key());
+            let key = self.index_of(table, table.key());
             statements.push(format!(
                 "CREATE TABLE IF NOT EXISTS {name} ({tenant}{columns}, PRIMARY KEY ({key})){options}"
             ));
@@ -68,7 +84,7 @@ impl Dialect {
             for column in table.indexed().iter().copied().chain(by_seq) {
                 let mut columns = vec![column, Column::Seq];
                 columns.dedup();
-                let indexed = self.index_of(&columns);
+                let indexed = self.index_of(table, &columns);
                 let column = column.name();
                 // An index's name takes no schema, which is put before any name in lower case.
                 let index = format!("{}_by_{column}", name.to_ascii_uppercase());
@@ -108,7 +124,7 @@ fn on_conflict(dialect: Dialect, table: Table, columns: &[Column]) -> String {
         .iter()
         .filter(|column| column.merge() != Merge::First);
     let merged = merged.map(|it| assignment(table, *it, &format!("excluded.{}", it.name())));
-    let key = dialect.index_of(table.key());
+    let key = dialect.index_of(table, table.key());
     match joined(merged, ", ") {
         merged if merged.is_empty() => "ON CONFLICT DO NOTHING".into(),
         merged => format!("ON CONFLICT ({key}) DO UPDATE SET {merged}"),
@@ -169,11 +185,21 @@ impl Bound {
         }
     }
 
-    fn of_tenant(&self, alias: &str) -> String {
+    /// Returns the start of a condition that is to use the index which begins with this column.
+    fn of_tenant(&self, table: Table, first: Column) -> String {
         match self.dialect {
             Dialect::Sqlite => String::new(),
-            Dialect::Postgres => format!("{alias}.tenant = TENANT AND "),
+            Dialect::Postgres => format!("{} = TENANT AND ", tenant_in(table, first)),
         }
+    }
+
+    /// Returns the expression for a list of values on PostgreSQL.
+    fn array(&mut self, column: Column, values: &[String]) -> String {
+        let list = self.text_value(to_json(values).as_str());
+        format!(
+            "CAST(translate({list}, '[]', '{{}}') AS {}[])",
+            cast_of(column)
+        )
     }
 
     fn comparison(&mut self, column: Column, operator: &str, value: impl ToString) -> String {
@@ -190,7 +216,7 @@ impl Bound {
         format!(
             "(SELECT 1 FROM {} AS other WHERE {}other.seq = stored.{} AND other.{} = {}) = 1",
             table.name(),
-            self.of_tenant("other"),
+            self.of_tenant(table, table.key().first().copied().unwrap_or(column)),
             seq_in.name(),
             column.name(),
             self.value(column, value),
@@ -204,15 +230,15 @@ impl Bound {
             Condition::Below(column, value) => self.comparison(*column, "<", value),
             Condition::OneOf(column, values) => {
                 let name = column.name();
-                let list = self.text_value(to_json(values).as_str());
-                let kind = if column.is_number() { "bigint" } else { "text" };
                 match self.dialect {
-                    Dialect::Sqlite => format!(
-                        "stored.{name} IN (SELECT CAST(value AS {kind}) FROM json_each({list}))"
-                    ),
                     Dialect::Postgres => {
-                        format!("stored.{name} = ANY(translate({list}, '[]', '{{}}')::{kind}[])")
+                        format!("stored.{name} = ANY({})", self.array(*column, values))
                     }
+                    Dialect::Sqlite => format!(
+                        "stored.{name} IN (SELECT CAST(value AS {}) FROM json_each({}))",
+                        cast_of(*column),
+                        self.text_value(to_json(values).as_str()),
+                    ),
                 }
             }
             Condition::Listed(column, list) => {
@@ -224,23 +250,37 @@ impl Bound {
         }
     }
 
+    /// Returns the `FROM` and `WHERE` of the query's rows, which it calls `stored`.
     fn matching(&mut self, query: &Query) -> String {
-        let mut conditions: Vec<_> = query
-            .conditions
-            .iter()
-            .map(|it| self.condition(it))
-            .collect();
-        // A bound that leaves nothing out would only tempt the planner to the wrong index.
-        if query.seqs != Query::of(query.table).seqs || conditions.is_empty() {
+        let table = query.table;
+        let name = table.name();
+        let (source, rest) = match (self.dialect, query.conditions.as_slice()) {
+            (Dialect::Postgres, [Condition::OneOf(column, keys), rest @ ..]) => {
+                let source = format!(
+                    "(SELECT DISTINCT unnest({})) AS asked (wanted), \
+                     LATERAL (SELECT ctid, * FROM {name} WHERE {}{} = wanted OFFSET 0) AS stored WHERE ",
+                    self.array(*column, keys),
+                    self.of_tenant(table, *column),
+                    column.name(),
+                );
+                (source, rest)
+            }
+            (_, all) => {
+                let first = query.by_index().conditions.iter().find_map(|it| match it {
+                    Condition::Is(column, _) if table.is_found_by(*column) => Some(*column),
+                    _ => None,
+                });
+                let tenant = self.of_tenant(table, first.unwrap_or(Column::Seq));
+                (format!("{name} AS stored WHERE {tenant}"), all)
+            }
+        };
+        let mut conditions: Vec<_> = rest.iter().map(|it| self.condition(it)).collect();
+        // A bound that leaves nothing out would only tempt SQLite to the wrong index.
+        if query.seqs != Query::of(table).seqs || conditions.is_empty() {
             conditions.push(self.comparison(Column::Seq, ">=", query.seqs.start()));
             conditions.push(self.comparison(Column::Seq, "<=", query.seqs.end()));
         }
-        let name = query.table.name();
-        let tenant = self.of_tenant("stored");
-        format!(
-            "FROM {name} AS stored WHERE {tenant}{}",
-            conditions.join(" AND ")
-        )
+        format!("FROM {source}{}", conditions.join(" AND "))
     }
 
     fn select(&mut self, cells: &str, query: &Query) -> String {
@@ -279,7 +319,14 @@ impl Bound {
     }
 
     pub fn removal(dialect: Dialect, query: &Query) -> Self {
-        Self::new(dialect, |sql| format!("DELETE {}", sql.matching(query)))
+        Self::new(dialect, |sql| match dialect {
+            Dialect::Sqlite => format!("DELETE {}", sql.matching(query)),
+            Dialect::Postgres => format!(
+                "DELETE FROM {} WHERE ctid = ANY(ARRAY(SELECT stored.ctid {}))",
+                query.table.name(),
+                sql.matching(query),
+            ),
+        })
     }
 
     /// Names only the cells that change, since SQLite rewrites the index of each column that is set.
@@ -348,28 +395,19 @@ impl Bound {
             object.finish()
         });
         let list = self.text_value(to_json(&objects.collect::<Vec<_>>()).as_str());
-        let given = format!("json_populate_recordset(NULL::{name}, {list}::json) AS given");
-        if makes_row {
-            let conflict = on_conflict(Dialect::Postgres, table, &columns);
-            let columns = names(&columns);
-            return format!(
-                "INSERT INTO {name} AS stored (tenant, {columns}) SELECT TENANT, {columns} FROM {given} {conflict}"
-            );
-        }
-        let changed = columns
-            .iter()
-            .filter(|column| column.merge() != Merge::First);
-        let changed = changed.map(|it| assignment(table, *it, &format!("given.{}", it.name())));
-        let mut found = Vec::new();
-        for column in table.key() {
-            let keys = rows.iter().map(|row| row.text(*column).into()).collect();
-            found.push(format!("stored.{0} = given.{0}", column.name()));
-            found.push(self.condition(&Condition::OneOf(*column, keys)));
-        }
+        // An `UPDATE` would be a join, so a change to a row that is there is an `INSERT` too.
+        let only_existing = match table.key() {
+            [key] if !makes_row => format!(
+                "WHERE (SELECT 1 FROM {name} WHERE tenant = TENANT AND {0} = given.{0}) = 1",
+                key.name(),
+            ),
+            _ => String::new(),
+        };
+        let conflict = on_conflict(Dialect::Postgres, table, &columns);
+        let columns = names(&columns);
         format!(
-            "UPDATE {name} AS stored SET {} FROM {given} WHERE stored.tenant = TENANT AND {}",
-            joined(changed, ", "),
-            found.join(" AND "),
+            "INSERT INTO {name} AS stored (tenant, {columns}) SELECT TENANT, {columns} \
+             FROM json_populate_recordset(NULL::{name}, {list}::json) AS given {only_existing} {conflict}"
         )
     }
 }

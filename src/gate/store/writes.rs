@@ -33,7 +33,8 @@ const OVERWRITE: Statement = Statement {
     postgres: "UPDATE governed_events AS stored SET private = given.private, seal = given.seal \
         FROM (SELECT DISTINCT ON (seq) * FROM unnest($1::text[], $2::text[], $3::bigint[]) \
         WITH ORDINALITY AS listed (private, seal, seq, place) ORDER BY seq, place DESC) AS given \
-        WHERE tenant = TENANT AND stored.seq = given.seq AND stored.seq = ANY($3::bigint[])",
+        WHERE stored.seq = given.seq AND stored.ctid = ANY(ARRAY(SELECT \
+        (SELECT ctid FROM governed_events WHERE tenant = TENANT AND seq = wanted) FROM unnest($3::bigint[]) AS wanted))",
 };
 const DROP_EVENTS: Statement = Statement {
     columns: 1,
