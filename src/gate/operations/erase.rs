@@ -7,6 +7,7 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
+use super::pruned_ids::is_pruned_id;
 use super::registry::require_filled;
 use super::sessions::{end_session, newest_tag_of, require_short, session_to_change};
 use super::{Gate, OperationResult, require_admin};
@@ -81,6 +82,7 @@ fn begin(tx: &mut Tx, target: &EraseTarget, reason: &str) -> OperationResult<Opt
         subject_tag: None,
     };
     match target {
+        EraseTarget::Session(id) if is_pruned_id(tx, id)? => return Ok(None),
         EraseTarget::Session(id) => {
             session_to_change(tx, id)?;
             begun.session_id = Some(id.clone());

@@ -9,10 +9,11 @@ use std::rc::Rc;
 pub(in crate::gate) use self::parties::Parties;
 pub(super) use self::parties::newest_tag_of;
 pub(super) use self::secret::secret_of;
+use super::pruned_ids::missing;
 use super::registry::require_filled;
 use super::{Gate, OperationError, OperationResult};
 use crate::calendar::iso;
-use crate::error::Result;
+use crate::error::{ErrorCode, Result};
 use crate::gate::events::{Event, SessionClosed, SessionOpened};
 use crate::gate::journal::{Lookup, StoredEvent, Tx};
 use crate::gate::state::sessions::{Opener, Session};
@@ -27,7 +28,7 @@ pub(super) fn visible_session(tx: &Tx, id: &str) -> OperationResult<Rc<Session>>
     let session = tx
         .find_session(id)?
         .filter(|session| session.is_open_to(tx.caller));
-    Ok(session.ok_or(OperationError::SessionNotFound { id: None })?)
+    session.map_or_else(|| missing(tx, id, OperationError::SessionNotFound { id: None }), Ok)
 }
 
 /// Returns the session if the caller may write in it. As on the MakerChecker server, only an
@@ -38,6 +39,10 @@ pub(super) fn session_to_change(tx: &Tx, id: &str) -> OperationResult<Rc<Session
             id: tx.caller.is_admin().then(|| id.into()),
         }
         .into(),
+        // Only a closed session is ever pruned.
+        OperationError::Fault(ref fault) if fault.code() == Some(ErrorCode::EventArchived) => {
+            OperationError::SessionClosed { id: id.into() }.into()
+        }
         _ => error,
     })?;
     // Otherwise an agent could record an outcome before the gateway does, or a call that never ran.
