@@ -130,6 +130,9 @@ async function assertNothingGivenBack(store, gate, name) {
   for (const [refusal, attempt] of store.attemptsOn(gate)) {
     const code = await codeOf(attempt);
     if (code === "store_corrupt") wasNoticed = true;
+    // Only history knows of a closed session, so without its row the session is refused as unknown.
+    else if (refusal === 409 && name.startsWith("governed_sessions"))
+      assert.ok([404, 409].includes(code), `${name}: ${code}`);
     else assert.deepEqual({ name, code }, { name, code: refusal });
   }
   unlessCorrupt(() => gate.close(), name);

@@ -132,22 +132,22 @@ export function format2Suite(store, open) {
 
       test("takes the record of a call that was allowed before", async (t) => {
         const { record, read, checks, sessionId } = await unfrozen(t);
-        for (const id of [
-          checks.unrecorded,
-          checks.approved,
-          checks.recorded,
-        ]) {
+        for (const id of [checks.unrecorded, checks.approved])
           assert.deepEqual(await record(id), { ok: true });
-        }
+        // Nothing is left of a finished call whose events the rollover dropped.
+        const isDropped = name === "rolled-over";
+        if (isDropped)
+          assert.match((await record(checks.recorded)).error, /not found/);
+        else assert.deepEqual(await record(checks.recorded), { ok: true });
         const { auditEvents } = await read(`/api/proxy/sessions/${sessionId}`);
         assert.deepEqual(
           auditEvents
-            .slice(-3)
+            .slice(isDropped ? -2 : -3)
             .map(({ payload }) => [payload.skillRef, "repeatOf" in payload]),
           [
             ["read@1", false],
             ["pay@1", false],
-            ["spend@1", true],
+            ...(isDropped ? [] : [["spend@1", true]]),
           ],
         );
       });

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use super::pruned_ids::missing;
 use super::{Gate, OperationError, OperationResult};
 use crate::calendar::{LATEST, Timestamp};
 use crate::error::{Result, excerpt};
@@ -75,7 +76,9 @@ pub fn new_request(
 /// checks can wait for it.
 pub(super) fn readable_approval(tx: &Tx, id: &str) -> OperationResult<Rc<ApprovalRow>> {
     let not_found = || OperationError::ApprovalNotFound { id: id.into() };
-    let approval = tx.find_approval(id)?.ok_or_else(not_found)?;
+    let Some(approval) = tx.find_approval(id)? else {
+        return missing(tx, id, not_found());
+    };
     let may_read = tx.caller.is_approver()
         || approval.is_open_to(tx.caller)
         || tx

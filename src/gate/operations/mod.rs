@@ -24,6 +24,7 @@ pub mod payments;
 pub mod people;
 pub mod policy;
 mod prune;
+mod pruned_ids;
 pub mod reads;
 pub mod registry;
 pub mod registry_views;

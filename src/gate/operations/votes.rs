@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use super::approvals::facts_of_time;
+use super::pruned_ids::missing;
 use super::{Gate, OperationError, OperationResult};
 use crate::error::Result;
 use crate::gate::action::{Ballot, Effect, Input, Reply, step};
@@ -179,9 +180,9 @@ impl Gate {
         // A refused vote is committed too. An error would undo the turn, so the refusal is returned
         // as a value.
         let voted = self.write(caller, move |gate, tx| {
-            let approval = tx
-                .find_approval(&id)?
-                .ok_or_else(|| OperationError::ApprovalNotFound { id: id.clone() })?;
+            let Some(approval) = tx.find_approval(&id)? else {
+                return missing(tx, &id, OperationError::ApprovalNotFound { id: id.clone() });
+            };
             let refused = gate.vote_refusal(tx, &approval)?;
             match &refused {
                 None => gate.add_vote(tx, &approval, decision, reason.clone())?,
