@@ -10,6 +10,7 @@ import {
 } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join } from "node:path";
+import { root } from "./paths.mjs";
 import { platform } from "./platform.mjs";
 import {
   announced,
@@ -209,13 +210,19 @@ export function node(major) {
   );
 }
 
-/** An environment whose `node` is 24 or later, which the tests need for `node:sqlite` and the frameworks. */
+/**
+ * An environment whose `node` is 24 or later, which the tests need for `node:sqlite` and the frameworks.
+ * The heads and records that the command saves stay out of the developer's home folder.
+ */
 export function modernNodeEnvironment(env = process.env) {
   const program =
     Number.parseInt(process.versions.node, 10) >= 24
       ? process.execPath
       : node(24);
-  return withPath([dirname(program)], env);
+  return {
+    ...withPath([dirname(program)], env),
+    XDG_STATE_HOME: join(root, "target", "state"),
+  };
 }
 
 /** The path of the published SBO3L daemon. */
