@@ -3,9 +3,11 @@ import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
+import { createClient } from "governed-tools";
 import {
   contentsOf,
   openDatabase,
+  scratchDatabasePath,
   storedIn,
   watched,
 } from "../support/databases.mjs";
@@ -52,10 +54,12 @@ for (const [name, options] of [
   });
 }
 
-test("a commit overwrites few rows where they are large", async () => {
-  const db = openDatabase();
+test("a commit overwrites few rows where they are large, and the log is emptied once", async (t) => {
+  const db = openDatabase(scratchDatabasePath(t));
   const commits = [0];
+  let scrubs = 0;
   const counting = (text, run) => {
+    if (/wal_checkpoint\(TRUNCATE/i.test(text)) scrubs++;
     if (isOverwrite(text)) commits[0]++;
     if (/^COMMIT/i.test(text)) commits.unshift(0);
     return run();
@@ -63,7 +67,7 @@ test("a commit overwrites few rows where they are large", async () => {
   const scene = await office(storedIn(watched(db, counting)));
   const sessionId = await longSession(scene, 20, "x".repeat(50_000));
   await scene.admin.gate.erase({ sessionId }, "asked");
-  assert.equal(Math.max(...commits), 2);
+  assert.deepEqual([Math.max(...commits), scrubs], [2, 1]);
   assert.doesNotMatch(textOf(db), /Zelda/);
 });
 
@@ -150,4 +154,19 @@ test("erase takes one target, from an administrator", async () => {
     runner.gate.erase({ subject: "Zelda" }, "asked"),
     refusedWith(403),
   );
+});
+
+test("an erasure may take longer than the default timeout", async (t) => {
+  t.mock.timers.enable({ apis: ["setTimeout"] });
+  const answer = { ok: true, sessions: 1 };
+  const fetch = async () => {
+    await new Promise(setImmediate);
+    t.mock.timers.tick(60_000);
+    await new Promise(setImmediate);
+    return Response.json(answer);
+  };
+  const baseUrl = "http://gate.invalid";
+  const { gate } = createClient({ baseUrl, fetch, retries: 0 });
+  assert.deepEqual(await gate.erase({ subject: "Zelda" }, "asked"), answer);
+  await assert.rejects(gate.policy(), { code: "timeout" });
 });

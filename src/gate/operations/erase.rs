@@ -163,6 +163,7 @@ impl Gate {
         caller: &Rc<Caller>,
         erasure: &Rc<Erasure>,
     ) -> OperationResult<u64> {
+        let _pause = self.journal.pause_scrubbing();
         let mut count = 0;
         if let Some(id) = &erasure.begun.session_id {
             count += u64::from(self.erase_session(caller, erasure, id.clone()).await?);
