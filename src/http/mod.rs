@@ -70,6 +70,8 @@ pub struct Request {
     pub query: Vec<(String, String)>,
     pub headers: Headers,
     pub body: Option<String>,
+    /// Whether the work grows with the data, so that only a timeout of the caller's own applies.
+    pub is_long: bool,
 }
 
 impl Request {
@@ -98,6 +100,7 @@ impl Request {
             query: Vec::new(),
             headers: Headers::default(),
             body: None,
+            is_long: false,
         }
     }
 

@@ -78,7 +78,9 @@ impl Sender {
                 Some(_) => whole_call.clone(),
                 None => Deadline::new(
                     host,
-                    self.transport.default_timeout_ms(request),
+                    self.transport
+                        .default_timeout_ms(request)
+                        .filter(|_| !request.is_long),
                     options.abort.clone(),
                 ),
             };

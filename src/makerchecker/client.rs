@@ -89,6 +89,7 @@ impl Client {
             request.headers.add("content-type", JSON_TYPE);
         }
         request.body = call.body.take();
+        request.is_long = call.route == Route::GateErase;
         request.query = std::mem::take(&mut call.query);
         // A MakerChecker server has no use for a claim, and its CORS rules may refuse the header.
         if let Some(claim) = call.claim.filter(|_| self.server() != ServerKind::Other) {

@@ -18,9 +18,30 @@ pub(super) struct Scrubbing {
     /// Whether this gate has overwritten a row, or another may have.
     pub may_be_due: Cell<bool>,
     has_timer: Cell<bool>,
+    /// How many erasures are under way here. Each scrubs once, at its end.
+    erasures: Cell<u32>,
+}
+
+/// While this lives, no commit is followed by a scrub, which costs more than the commit does.
+pub struct ScrubPause(Option<Rc<Durable>>);
+
+impl Drop for ScrubPause {
+    fn drop(&mut self) {
+        if let Some(durable) = &self.0 {
+            durable.scrubbing.erasures.update(|count| count - 1);
+        }
+    }
 }
 
 impl Journal {
+    pub fn pause_scrubbing(&self) -> ScrubPause {
+        let Backing::Store(durable) = &self.backing else {
+            return ScrubPause(None);
+        };
+        durable.scrubbing.erasures.update(|count| count + 1);
+        ScrubPause(Some(durable.clone()))
+    }
+
     /// Returns once the files are clear. If that takes more than a moment, it returns anyway and
     /// the work goes on in the background.
     pub async fn scrub(self: &Rc<Self>) -> Result<()> {
@@ -38,7 +59,9 @@ impl Journal {
 
     /// Call this at the end of a group, when no transaction is open.
     pub(super) fn scrub_if_due(self: &Rc<Self>, durable: &Durable) {
-        if durable.scrubbing.may_be_due.get() && !durable.scrubbing.has_timer.get() {
+        let scrubbing = &durable.scrubbing;
+        if scrubbing.may_be_due.get() && !scrubbing.has_timer.get() && scrubbing.erasures.get() == 0
+        {
             _ = self.try_scrub(durable);
         }
     }
