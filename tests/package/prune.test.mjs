@@ -94,6 +94,7 @@ test("a prune by another gate at any point of a read is not taken for damage", a
   for (const read of [
     ({ gate }) => gate.calls(),
     ({ gate }) => gate.sessions(),
+    ({ gate }) => gate.events(),
     ({ proxy }) => proxy.getSession(desk.sessionId),
     async ({ audit }) => assert.equal((await audit.verify()).ok, true),
   ]) {

@@ -1,6 +1,6 @@
 //! Rollover, which closes and archives a chain, and is how the signing key is changed.
 //!
-//! 1. One commit closes the chain, takes a snapshot of the state and begins the next chain.
+//! 1. One commit closes the chain, completes a snapshot of the state and begins the next chain.
 //! 2. The closed chain's bundle goes to the archive, while calls go on.
 //! 3. A gate in memory then prunes that chain. A store keeps it until it is pruned.
 //!
@@ -84,11 +84,11 @@ impl Gate {
         next_key: Option<Rc<SecretKey>>,
         after_seq: u64,
     ) -> Result<()> {
+        // The snapshot would keep whatever has yet to leave.
+        self.sweep().await?;
         if self.origin().await?.unarchived.is_none() {
             self.journal.prepare_snapshot().await?;
         }
-        // The snapshot would keep whatever has yet to leave.
-        self.sweep().await?;
         self.maintain(Access::Rollover, move |tx| {
             let own_key = tx.signing_key()?;
             let next_key = next_key.as_ref().unwrap_or(&own_key);
