@@ -13,6 +13,7 @@ import {
 } from "governed-tools";
 import {
   DAY,
+  HOUR,
   newSigningKey,
   officePayments,
   paymentOf,
@@ -100,7 +101,9 @@ async function measure({ store, bytes }) {
     if (number % 10 === 0) {
       const { approvalId } = await check(id, "held@1");
       await approver.approvals.decide(approvalId, "rejected");
-      await gate.paymentClient().submit(paymentOf("1"));
+      // A nonce is kept until its request has expired.
+      const expiry = new Date(now + HOUR).toISOString();
+      await gate.paymentClient().submit(paymentOf("1", { expiry }));
     }
     await proxy.closeSession(id);
   }

@@ -112,8 +112,9 @@ test("a prune by another gate at any point of a read is not taken for damage", a
         retries: 0,
       });
       readsLeft = point;
-      await read(client).catch((error) =>
-        assert.equal(error.status, 410, `at read ${point}: ${error.message}`),
+      // A gate that has not seen the prune yet finds only that the session is gone.
+      await read(client).catch(({ status, message }) =>
+        assert.ok([404, 410].includes(status), `at read ${point}: ${message}`),
       );
       wasReached = readsLeft < 0;
     }
