@@ -62,6 +62,7 @@ impl Network {
             query,
             headers,
             body: request.body.clone(),
+            is_long: false,
         };
         let mut delay_ms = 20;
         match world.fails().then(|| world.below(5)) {
