@@ -5,12 +5,7 @@ import { describe, test } from "node:test";
 import { createGate } from "governed-tools";
 import { claimingOffice, policyWith } from "../support/claims.mjs";
 import { openDatabase, rowsOf, storedIn } from "../support/databases.mjs";
-import {
-  DAY,
-  HOUR,
-  officeUsers,
-  paymentOf,
-} from "../support/gate.mjs";
+import { DAY, HOUR, officeUsers, paymentOf } from "../support/gate.mjs";
 import { post } from "../support/gate-requests.mjs";
 import { receiver } from "../support/receiver.mjs";
 import { rollOverAndPrune } from "../support/rollover.mjs";
@@ -27,7 +22,10 @@ const policy = policyWith((policy) => {
 async function storedOffice(options) {
   const db = openDatabase();
   const scene = await claimingOffice(storedIn(db, { policy, ...options }));
-  const tick = () => scene.admin.gate.freeze("tick").then(() => scene.admin.gate.unfreeze("tock"));
+  const tick = () =>
+    scene.admin.gate
+      .freeze("tick")
+      .then(() => scene.admin.gate.unfreeze("tock"));
   return {
     ...scene,
     db,
@@ -43,7 +41,13 @@ async function storedOffice(options) {
       }
     },
     pay: (request, key) =>
-      post(scene.gate, "runner", "/v1/payment-requests", request, key && { "idempotency-key": key }),
+      post(
+        scene.gate,
+        "runner",
+        "/v1/payment-requests",
+        request,
+        key && { "idempotency-key": key },
+      ),
   };
 }
 
@@ -109,7 +113,8 @@ async function work(scene, customers) {
     );
     assert.equal(answer.status, 200);
   }
-  const [asked] = (await as("first").gate.approvals({ status: "pending" })).items;
+  const [asked] = (await as("first").gate.approvals({ status: "pending" }))
+    .items;
   await as("first").approvals.decide(asked.id, "rejected");
 }
 
@@ -133,7 +138,9 @@ describe("the signed state", () => {
     const scene = await storedOffice();
     const before = (await scene.rows()).length;
     for (let done = 0; done < 600; done++) {
-      const { checkId } = await scene.claim(`call-${done}`, "spend@1", { amount: 0 });
+      const { checkId } = await scene.claim(`call-${done}`, "spend@1", {
+        amount: 0,
+      });
       await scene.record(checkId);
     }
     await scene.runner.proxy.closeSession(scene.sessionId);
@@ -147,7 +154,11 @@ describe("the signed state", () => {
     for (let hour = 0; hour < 6; hour++) {
       for (let done = 0; done < 20; done++) {
         scene.clock.now += HOUR / 20;
-        const { checkId } = await scene.claim(`call-${hour}-${done}`, "spend@1", { amount: 0 });
+        const { checkId } = await scene.claim(
+          `call-${hour}-${done}`,
+          "spend@1",
+          { amount: 0 },
+        );
         await scene.record(checkId);
       }
       counts.push((await scene.rows()).length);
@@ -165,7 +176,11 @@ describe("the signed state", () => {
     await scene.gate.close();
     const stored = rowsIn(scene.db);
     scene.db.exec("DELETE FROM governed_pages");
-    const options = { policy, users: officeUsers(), now: () => scene.clock.now };
+    const options = {
+      policy,
+      users: officeUsers(),
+      now: () => scene.clock.now,
+    };
     await createGate(storedIn(scene.db, options)).close();
     assert.deepEqual(rowsIn(scene.db), stored);
   });
@@ -203,7 +218,8 @@ describe("what has left by time", () => {
     const scene = await storedOffice();
     const expiry = new Date(scene.clock.now + HOUR).toISOString();
     const request = paymentOf("1.00", { expiry });
-    const repeat = async () => (await scene.pay(request, "the-payment's-key")).json();
+    const repeat = async () =>
+      (await scene.pay(request, "the-payment's-key")).json();
     const first = await repeat();
     await scene.live(23, HOUR);
     await scene.rows();
@@ -221,14 +237,19 @@ describe("what has left by time", () => {
     await scene.live(10);
     await scene.check("spend@1", { amount: 100 });
     scene.clock.now = start;
-    assert.equal((await scene.check("spend@1", { amount: 1 })).code, "limit_quota");
+    assert.equal(
+      (await scene.check("spend@1", { amount: 1 })).code,
+      "limit_quota",
+    );
   });
 
   test("a rolling total stays for as long as calls add to it", async () => {
     const scene = await storedOffice({
       policy: policyWith((policy) => {
         const over = { max: 3, window: "7d" };
-        policy.rules = [{ id: "week", skills: ["read@1"], over, effect: "deny" }];
+        policy.rules = [
+          { id: "week", skills: ["read@1"], over, effect: "deny" },
+        ];
       }),
     });
     const allowedOn = [];
@@ -245,6 +266,9 @@ describe("what has left by time", () => {
     await scene.as("first").approvals.decide(approvalId, "rejected");
     await scene.live(70);
     await scene.rows();
-    assert.equal((await scene.check("pay@1", { amount: 1 })).code, "approval_rejected");
+    assert.equal(
+      (await scene.check("pay@1", { amount: 1 })).code,
+      "approval_rejected",
+    );
   });
 });

@@ -10,7 +10,7 @@ export function endedWorkTests(office) {
     const answer = await post(
       gate,
       "runner",
-      `/api/proxy/sessions/${sessionId}/${route}`,
+      `http://gate.invalid/api/proxy/sessions/${sessionId}/${route}`,
       body,
       claim && { "idempotency-key": claim },
     );

@@ -106,7 +106,12 @@ impl State {
     }
 
     /// Charges a first allow or a resumption, and writes the changed `session`.
-    fn charge(&self, header: &Header, check: &CheckAllowed, mut session: Session) -> Result<Vec<Charged>> {
+    fn charge(
+        &self,
+        header: &Header,
+        check: &CheckAllowed,
+        mut session: Session,
+    ) -> Result<Vec<Charged>> {
         let charges = self.count_allow(
             &mut session,
             [&check.agent_name, &check.skill_ref],

@@ -15,24 +15,45 @@ use crate::host::Millis;
 
 /// A step removes a row or a few. This is well over what one event leaves behind.
 const STEPS_OF_AN_EVENT: usize = 8;
-const STEPS_OF_A_SWEEP: usize = 256;
+/// A session's rows lie together, so these steps read few pages.
+const STEPS_OF_A_CLOSE: usize = 256;
+/// Each of these may have to load a page, while checks wait.
+const STEPS_OF_A_SWEEP: usize = 64;
 
 /// A variant with `from` stands for a run of rows, and says which comes next.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Departure {
-    EndedClaims { session_seq: u64, from: u64 },
+    EndedClaims {
+        session_seq: u64,
+        from: u64,
+    },
     /// The totals of a closed session.
-    SessionTotals { session_seq: u64, from: u64 },
+    SessionTotals {
+        session_seq: u64,
+        from: u64,
+    },
     /// The calls that were unfinished when their session closed.
-    SessionCalls { session_seq: u64, from: u64 },
+    SessionCalls {
+        session_seq: u64,
+        from: u64,
+    },
     ReleasedCall(Place),
     PaymentApproval(u64),
     /// The payments that a prune has passed.
-    Payments { from: u64, through: u64 },
-    Nonce { place: Place, expiry: Millis },
+    Payments {
+        from: u64,
+        through: u64,
+    },
+    Nonce {
+        place: Place,
+        expiry: Millis,
+    },
     /// The total of a day, a week or a month, which counts until `ends_at`.
-    Total { place: Place, ends_at: Millis },
+    Total {
+        place: Place,
+        ends_at: Millis,
+    },
     RollingTotal(Place),
     Notification(Place),
 }
@@ -71,7 +92,8 @@ fn place_in(tempo: Tempo, item: u64) -> Place {
 /// Returns how many steps this event takes.
 pub(super) fn steps_of(event: &Event) -> usize {
     match event {
-        Event::StateSwept(_) | Event::SessionClosed(_) | Event::ChainPruned(_) => STEPS_OF_A_SWEEP,
+        Event::SessionClosed(_) => STEPS_OF_A_CLOSE,
+        Event::StateSwept(_) | Event::ChainPruned(_) => STEPS_OF_A_SWEEP,
         // Each charge may begin a total.
         _ => STEPS_OF_AN_EVENT + event.as_allow().map_or(0, |check| 2 * check.charges.len()),
     }

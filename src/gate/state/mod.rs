@@ -129,11 +129,13 @@ impl State {
             Event::PaymentPolicyLoaded(loaded) => self.note_payment_policy(header.seq, loaded),
             Event::ChainArchived(archived) => self.note_archived(archived),
             Event::ChainPruned(pruned) => {
-self.note_pruned(&pruned)?;
-self.schedule_pruned_payments(pruned.through_seq)
-}
+                self.note_pruned(&pruned)?;
+                self.schedule_pruned_payments(pruned.through_seq)
+            }
             Event::RetentionClaimed(claimed) => self.lease_retention(&claimed),
-            Event::SessionErased(_) | Event::StateSwept(_) | Event::ChainClosed(_)
+            Event::SessionErased(_)
+            | Event::StateSwept(_)
+            | Event::ChainClosed(_)
             | Event::ChainDropped(_) => Ok(()),
             Event::Genesis(_)
             | Event::StoreRestored(_)

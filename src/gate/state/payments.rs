@@ -125,7 +125,10 @@ impl State {
     }
 
     pub fn is_nonce_spent(&self, nonce: &str) -> Result<bool> {
-        Ok(self.rows.get::<SpentNonce>(Place::named(&[nonce]))?.is_some())
+        Ok(self
+            .rows
+            .get::<SpentNonce>(Place::named(&[nonce]))?
+            .is_some())
     }
 
     /// Returns `None` for a nonce that is unspent, or whose payment a prune has taken.

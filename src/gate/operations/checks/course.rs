@@ -40,29 +40,30 @@ impl Repeat {
             .as_ref()
             .map(|claim| ClaimTag::of(&tx.caller.id, &session.id, claim));
         let fingerprint = request.fingerprint(tx, session)?;
-        let call = match claim_tag.map_or(Ok(Claimed::Nothing), |tag| tx.state.claimed(session, tag))? {
-            Claimed::Ended => return Err(OperationError::ClaimEnded.into()),
-            Claimed::Call(call)
-                if call.fingerprint.is_some() && call.fingerprint != fingerprint =>
-            {
-                return Err(OperationError::ClaimOfAnotherCall.into());
-            }
-            Claimed::Call(call)
-                if request.waited_for.is_some()
-                    && call.approval_seq.is_none()
-                    && matches!(call.phase, Phase::Granted | Phase::Resumed) =>
-            {
-                Some((call, Claimant::Waiter))
-            }
-            Claimed::Call(call) => Some((call, Claimant::Holder)),
-            Claimed::Nothing => match fingerprint.filter(|_| request.call_ref.is_some()) {
-                Some(fingerprint) => tx
-                    .state
-                    .paused_call(session, fingerprint)?
-                    .map(|call| (call, Claimant::Reference)),
-                None => None,
-            },
-        };
+        let call =
+            match claim_tag.map_or(Ok(Claimed::Nothing), |tag| tx.state.claimed(session, tag))? {
+                Claimed::Ended => return Err(OperationError::ClaimEnded.into()),
+                Claimed::Call(call)
+                    if call.fingerprint.is_some() && call.fingerprint != fingerprint =>
+                {
+                    return Err(OperationError::ClaimOfAnotherCall.into());
+                }
+                Claimed::Call(call)
+                    if request.waited_for.is_some()
+                        && call.approval_seq.is_none()
+                        && matches!(call.phase, Phase::Granted | Phase::Resumed) =>
+                {
+                    Some((call, Claimant::Waiter))
+                }
+                Claimed::Call(call) => Some((call, Claimant::Holder)),
+                Claimed::Nothing => match fingerprint.filter(|_| request.call_ref.is_some()) {
+                    Some(fingerprint) => tx
+                        .state
+                        .paused_call(session, fingerprint)?
+                        .map(|call| (call, Claimant::Reference)),
+                    None => None,
+                },
+            };
         Ok(Self {
             claim_tag,
             fingerprint,

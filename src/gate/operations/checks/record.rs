@@ -6,16 +6,16 @@ use serde::Deserialize;
 
 use crate::error::Result;
 use crate::gate::action::{Action, Effect, End, Facts, Input, Phase, Reply, Subject, step};
-use crate::gate::history::PastCall;
-use crate::gate::rows::Place;
-use crate::gate::state::approvals::ApprovalRow;
-use crate::gate::state::sessions::Session;
 use crate::gate::events::{Event, ResultRecorded};
+use crate::gate::history::PastCall;
 use crate::gate::journal::Tx;
 use crate::gate::operations::registry::require_uuid;
 use crate::gate::operations::sessions::session_to_change;
 use crate::gate::operations::{Gate, OperationError, OperationResult};
+use crate::gate::rows::Place;
+use crate::gate::state::approvals::ApprovalRow;
 use crate::gate::state::calls::Call;
+use crate::gate::state::sessions::Session;
 use crate::gate::users::Caller;
 use crate::govern::is_stand_in;
 use crate::host::LocalFuture;
@@ -134,7 +134,11 @@ fn call_to_report(tx: &Tx, session_id: &str, check_id: &str) -> OperationResult<
                 session_id: session_id.into(),
             })?,
     };
-    match call.agent.as_deref().filter(|agent| !tx.caller.may_act_as(agent)) {
+    match call
+        .agent
+        .as_deref()
+        .filter(|agent| !tx.caller.may_act_as(agent))
+    {
         Some(agent) => Err(OperationError::NotCallersAgent {
             agent: agent.into(),
         }

@@ -30,7 +30,9 @@ impl ApprovalFilter<'_> {
     fn names(&self, approval: &ApprovalRow) -> bool {
         self.agent.is_none_or(|agent| agent == approval.agent)
             && self.skill.is_none_or(|skill| skill == approval.step_key)
-            && self.requester_id.is_none_or(|id| id == approval.requester_id)
+            && self
+                .requester_id
+                .is_none_or(|id| id == approval.requester_id)
     }
 
     fn place(&self) -> Place {

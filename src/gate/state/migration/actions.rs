@@ -34,9 +34,9 @@ pub(super) const CONVERSIONS: &[Conversion] = &[
     },
     // `approval` writes these again, for the approvals that stay.
     Conversion::dropping(LATEST_APPROVAL),
-Conversion::dropping(APPROVAL_COUNT),
-Conversion::dropping(APPROVAL_DEADLINE),
-Conversion::dropping(NEXT_DEADLINE),
+    Conversion::dropping(APPROVAL_COUNT),
+    Conversion::dropping(APPROVAL_DEADLINE),
+    Conversion::dropping(NEXT_DEADLINE),
     // Such a key counted for five minutes, and its hash cannot be made into a claim's tag.
     Conversion::dropping(CHECK_KEY),
 ];
@@ -49,7 +49,10 @@ fn call(state: &State, old: &Snapshot, place: Place) -> Result<()> {
         outcome: CallOutcome,
         allowed_skill: Option<String>,
     }
-    let Old { outcome, allowed_skill } = old.require(CALL, place)?;
+    let Old {
+        outcome,
+        allowed_skill,
+    } = old.require(CALL, place)?;
     let Some(skill_ref) = allowed_skill.filter(|_| outcome == CallOutcome::Unrecorded) else {
         return Ok(());
     };

@@ -86,7 +86,8 @@ impl State {
 
     pub(super) fn share_approval(&self, id: &str, of: &PurchaseHashes) -> Result<()> {
         self.approval(id)?.map_or(Ok(()), |approval| {
- self.index_approval(shared(&approval.requester_id, of), approval.seq)})
+            self.index_approval(shared(&approval.requester_id, of), approval.seq)
+        })
     }
 
     /// Lets the rejection of the payment with this seq bind equal ones.

@@ -95,7 +95,11 @@ impl State {
         let has_ended = payment.unfinished().is_none()
             && payment.answer_seq <= through
             && self.approval_of_payment(&payment)?.is_none();
-        if has_ended && payment.stays_until.map_or(Ok(true), |end| self.has_come(end))? {
+        if has_ended
+            && payment
+                .stays_until
+                .map_or(Ok(true), |end| self.has_come(end))?
+        {
             self.drop_payment(&payment)?;
         }
         Ok(Some(Departure::Payments {
