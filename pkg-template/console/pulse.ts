@@ -5,10 +5,7 @@ import { useContext } from "preact/hooks";
 import type { Inbox } from "../lib/index.js";
 
 export interface Pulse
-  extends Pick<
-    Inbox,
-    "now" | "page" | "frozen" | "waiting" | "policyRevision"
-  > {
+  extends Pick<Inbox, "now" | "frozen" | "waiting" | "policyRevision"> {
   /** Asks again at once, after a change that this tab has made. */
   refresh(): void;
 }

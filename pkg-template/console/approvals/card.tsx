@@ -104,16 +104,9 @@ export function OpenRequest({
     );
   }
   if (!isUnknown) return <Loaded load={load}>{() => null}</Loaded>;
-  const prunedBefore = pulse?.page?.prunedBefore;
   return (
     <Empty title="This link leads to no request">
       It may be cut short, or the request may be one that your key cannot see.
-      {prunedBefore && (
-        <>
-          {" "}
-          If it was made before <Time of={prunedBefore} />, it has been pruned.
-        </>
-      )}
     </Empty>
   );
 }

@@ -203,9 +203,10 @@ test("a denial's reason fits a gate: no flows, and a conflicting role by its nam
 
 test("a row opens its place in a long session, from where earlier events can be read", async () => {
   await go("activity?ruleId=credit-cap");
+  await shows(rowsOf("Calls"), "ann@example.com");
   await rowsOf("Calls").getByText("This customer has had").click();
   const current = page.locator(".timeline > [aria-current]");
-  await shows(current, "ann@example.com");
+  await shows(current, "This customer has had their credit.");
   await shows(current, "rule_denied");
   assert.ok(await current.evaluate((item) => item === document.activeElement));
   await inspect(page, "session");
@@ -408,6 +409,7 @@ test("an auditor is offered no control that changes anything", async () => {
     ["sessions", "Page 1"],
     ["payments", "$1.20"],
     ["usage", "Page 1"],
+    ["events", "Chain begun"],
     [`session?id=${deskId}`, "Opened by"],
     [`payment?hash=${request_hash}`, "Timeline"],
     ["policy?view=try", "Try it"],
@@ -415,6 +417,7 @@ test("an auditor is offered no control that changes anything", async () => {
   ]) {
     await go(route);
     await shows(page, text);
+    await page.locator(".loading").first().waitFor({ state: "detached" });
     for (const label of await page.locator("main button").allTextContents())
       offered.add(label);
   }

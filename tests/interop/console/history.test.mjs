@@ -140,7 +140,7 @@ test("what was pruned is said, and never reads as nothing", async () => {
     await shows(page, "is only in the archived bundles");
   }
   await go(`approvals/${prunedRequest.approvalId}`);
-  await shows(page, "has been pruned");
+  await shows(page, "This request has been pruned");
 });
 
 test("a subject's evidence is a bundle for each chain, with no other subject's value", async () => {
