@@ -17,6 +17,10 @@ use crate::error::Result;
 /// Either of these is about the 4 MB at which SQLite would make a checkpoint. Events are counted by
 /// their seq, so that processes which each write only a few still take their turn.
 const EVENTS_IN_THE_LOG: u64 = 256;
+/// A commit rewrites a page of each table and index that it touches, however few events it has. So
+/// fewer events fill the log if they come only a few at a time.
+const LONE_EVENTS_IN_THE_LOG: u64 = 64;
+const FEW_EVENTS: usize = 4;
 const BYTES_IN_THE_LOG: usize = 2 << 20;
 
 /// The note is committed with the erasure, so it outlasts the process. Its value tells one erasure
@@ -161,11 +165,12 @@ impl SqliteFile {
             return Ok(());
         }
         let bytes = self.bytes_since_checkpoint.get() + batch.bytes();
+        let events_in_log = match batch.events.len() {
+            0..=FEW_EVENTS => LONE_EVENTS_IN_THE_LOG,
+            _ => EVENTS_IN_THE_LOG,
+        };
         let is_due = bytes >= BYTES_IN_THE_LOG
-            || batch
-                .events
-                .iter()
-                .any(|row| row.seq % EVENTS_IN_THE_LOG == 0);
+            || batch.events.iter().any(|row| row.seq % events_in_log == 0);
         self.bytes_since_checkpoint
             .set(if is_due { 0 } else { bytes });
         // A program that has turned checkpoints off makes them itself, as a replicator does.
