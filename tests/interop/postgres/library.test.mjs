@@ -168,7 +168,7 @@ test("a changed event or page is found, and emptied pages are rebuilt", async (t
   const check = await checksBy((await open(pool)).client());
   assert.match((await check("spend@1", { amount: 31 })).reason, /used 70 /);
   await database.query(
-    `UPDATE governed_events SET event = replace(event, '"amount":70', '"amount":7')`,
+    `UPDATE governed_events SET event = replace(event, 'spend@1', 'spend@2')`,
   );
   await assert.rejects(open(pool), {
     code: "store_corrupt",
