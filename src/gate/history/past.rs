@@ -49,7 +49,6 @@ pub struct PastPayment {
 pub struct SessionEntry {
     pub seq: u64,
     pub id: String,
-    pub is_closed: bool,
     pub is_erased: bool,
 }
 
@@ -252,7 +251,6 @@ impl Tx<'_> {
         let entry = |row: &Row| SessionEntry {
             seq: row.seq(),
             id: row.text(Column::Id).into(),
-            is_closed: row.text(Column::Status) == name_of(&SessionStatus::Closed),
             is_erased: row.number(Column::ErasedSeq).is_some(),
         };
         Ok(self.history(&query)?.iter().map(entry).collect())
