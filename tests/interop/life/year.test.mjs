@@ -15,6 +15,7 @@ import {
   workspace,
 } from "../../support/command.mjs";
 import { parseCsv } from "../../support/csv.mjs";
+import { startPostgres } from "../../support/postgres.mjs";
 
 const INSTALLED = fileURLToPath(
   new URL("node_modules/governed-tools/pkg/cli.js", import.meta.url),
@@ -49,7 +50,7 @@ const policy = (...moreGrants) => ({
   agents: { bot: { role: "clerk" } },
 });
 
-async function startGate(t) {
+async function startGate(t, { url, password }) {
   const { privateKey, publicKey } = signingKeys();
   const auditor = {
     email: "auditor@example.com",
@@ -57,7 +58,7 @@ async function startGate(t) {
     apiKeySha256: sha256(AUDITOR_KEY),
   };
   const config = {
-    database: "gate.db",
+    database: url,
     signingKeyFile: "key.pem",
     users: [...USERS, auditor],
     policy: "policy.json",
@@ -81,6 +82,7 @@ async function startGate(t) {
   const env = {
     NODE_OPTIONS: `--import=${FAKE_CLOCK}`,
     CLOCK_SHIFT_FILE: space.path("shift"),
+    PGPASSWORD: password,
   };
   const server = await space.serve([], { env });
   const run = (line, key = AUDITOR_KEY) =>
@@ -176,10 +178,9 @@ const isIn = ({ from, to }, time) =>
   Date.parse(from) <= time && time < Date.parse(to);
 const flagsOf = ({ from, to }) => `--from ${from} --to ${to}`;
 
-test("after a year with retention on, two commands answer an auditor", {
-  timeout: 500_000,
-}, async (t) => {
-  const gate = await startGate(t);
+/** Returns the gate's folder once it has stopped, and the year's calls. */
+async function auditAYear(t, database) {
+  const gate = await startGate(t, database);
   const { space, server, run, command, bundlesIn, until } = gate;
   const { diary, standing, abandoned } = await liveAYear(gate);
   const auditor = server.client(AUDITOR_KEY);
@@ -330,9 +331,23 @@ test("after a year with retention on, two commands answer an auditor", {
     exits(0, await server.stop()).stderr,
     /^(error|warning)/m,
   );
+  return { space, diary };
+}
+
+const TITLE = "after a year with retention on, two commands answer an auditor";
+const OPTIONS = { timeout: 600_000 };
+
+test(`${TITLE}, on SQLite`, OPTIONS, async (t) => {
+  const { space, diary } = await auditAYear(t, { url: "gate.db" });
   const stored = readFileSync(space.path("gate.db"));
   for (const { customer, now, input } of diary) {
     if (customer === CEDAR || isIn(JUNE, now))
       assert.ok(!stored.includes(input.note), input.note);
   }
+});
+
+test(`${TITLE}, on PostgreSQL`, OPTIONS, async (t) => {
+  const server = await startPostgres();
+  t.after(() => server.remove());
+  await auditAYear(t, await server.newDatabase());
 });
