@@ -35,25 +35,35 @@ const typesIn = (db) =>
     ({ event }) => JSON.parse(event).event_type,
   );
 
-test("a crash at any commit leaves a prune that the next one finishes", async () => {
-  let wasWarned = false;
-  for (let [lastCommit, hasCrashed] = [0, true]; hasCrashed; lastCommit++) {
-    const [db, signingKey] = [openDatabase(), newSigningKey()];
-    let commitsLeft = Number.POSITIVE_INFINITY;
-    const dying = watched(db, (text, run) => {
+/** Wraps a database whose writes can be made to fail after some commits. */
+function withPower(db) {
+  let commitsLeft = Number.POSITIVE_INFINITY;
+  return {
+    db: watched(db, (text, run) => {
       if (isWrite(text) && commitsLeft <= 0)
         throw new Error("the power is off");
       if (text === "COMMIT") commitsLeft--;
       return run();
-    });
-    const desk = await office(storedIn(dying));
+    }),
+    failsDuring(commits, work) {
+      commitsLeft = commits;
+      return work().then(
+        () => false,
+        () => true,
+      );
+    },
+  };
+}
+
+test("a crash at any commit leaves a prune that the next one finishes", async () => {
+  let wasWarned = false;
+  for (let [lastCommit, hasCrashed] = [0, true]; hasCrashed; lastCommit++) {
+    const [db, signingKey] = [openDatabase(), newSigningKey()];
+    const power = withPower(db);
+    const desk = await office(storedIn(power.db));
     await desk.check("spend@1", { amount: 60 });
     const closed = await rollOver(desk.gate, { signingKey });
-    commitsLeft = lastCommit;
-    hasCrashed = await pruneAll(desk.gate).then(
-      () => false,
-      () => true,
-    );
+    hasCrashed = await power.failsDuring(lastCommit, () => pruneAll(desk.gate));
 
     const gate = createGate(
       storedIn(db, { signingKey, now: () => desk.clock.now }),
@@ -77,6 +87,28 @@ test("a crash at any commit leaves a prune that the next one finishes", async ()
     assert.match(reason, /quota/);
   }
   assert.ok(wasWarned);
+});
+
+test("an erase leaves nothing that an interrupted prune had still to delete", async () => {
+  for (let [lastCommit, hasCrashed] = [0, true]; hasCrashed; lastCommit++) {
+    const db = openDatabase();
+    const power = withPower(db);
+    const desk = await office(storedIn(power.db));
+    const opening = { label: "ticket", subject: "customer-1" };
+    const { session } = await desk.runner.proxy.openSession(opening);
+    for (let count = 0; count < 40; count++)
+      await desk.check("read@1", { note: "a secret" }, session.id);
+    await desk.runner.proxy.closeSession(session.id);
+    await rollOver(desk.gate);
+    hasCrashed = await power.failsDuring(lastCommit, () => pruneAll(desk.gate));
+
+    const gate = createGate(storedIn(db, { now: () => desk.clock.now }));
+    await gate.client().gate.erase({ subject: "customer-1" }, "asked to");
+    assert.doesNotMatch(
+      JSON.stringify(rowsOf(db, "governed_events")),
+      /a secret/,
+    );
+  }
 });
 
 test("a prune by another gate at any point of a read is not taken for damage", async (t) => {

@@ -18,8 +18,8 @@ pub(super) struct Scrubbing {
     /// Whether this gate has overwritten a row, or another may have.
     pub may_be_due: Cell<bool>,
     has_timer: Cell<bool>,
-    /// How many erasures are under way here. Each scrubs once, at its end.
-    erasures: Cell<u32>,
+    /// How many erasures and prunes are under way here. Each scrubs once, at its end.
+    pauses: Cell<u32>,
 }
 
 /// While this lives, no commit is followed by a scrub, which costs more than the commit does.
@@ -28,7 +28,7 @@ pub struct ScrubPause(Option<Rc<Durable>>);
 impl Drop for ScrubPause {
     fn drop(&mut self) {
         if let Some(durable) = &self.0 {
-            durable.scrubbing.erasures.update(|count| count - 1);
+            durable.scrubbing.pauses.update(|count| count - 1);
         }
     }
 }
@@ -38,7 +38,7 @@ impl Journal {
         let Backing::Store(durable) = &self.backing else {
             return ScrubPause(None);
         };
-        durable.scrubbing.erasures.update(|count| count + 1);
+        durable.scrubbing.pauses.update(|count| count + 1);
         ScrubPause(Some(durable.clone()))
     }
 
@@ -60,7 +60,7 @@ impl Journal {
     /// Call this at the end of a group, when no transaction is open.
     pub(super) fn scrub_if_due(self: &Rc<Self>, durable: &Durable) {
         let scrubbing = &durable.scrubbing;
-        if scrubbing.may_be_due.get() && !scrubbing.has_timer.get() && scrubbing.erasures.get() == 0
+        if scrubbing.may_be_due.get() && !scrubbing.has_timer.get() && scrubbing.pauses.get() == 0
         {
             _ = self.try_scrub(durable);
         }

@@ -148,6 +148,9 @@ impl Gate {
                 self.carry_out(&Caller::system(), erasure).await?;
             }
         }
+        // An unfinished prune has dropped sessions' openings ahead of their other events, which
+        // no erasure can then find.
+        self.drop_pruned_events().await?;
         // Another gate's erasure may have been heard of meanwhile, so the state is asked again.
         let is_owed = self.read(caller, |_, tx| Ok(!tx.state.erasures()?.is_empty()));
         self.erasing.is_owed.set(is_owed.await?);

@@ -112,6 +112,7 @@ impl Gate {
             if !origin.is_dropping {
                 break;
             }
+            let _pause = self.journal.pause_scrubbing();
             let through = origin.pruned_through;
             let is_under_way = move |tx: &Tx| {
                 let origin = &tx.chain().origin;
@@ -138,8 +139,10 @@ impl Gate {
             })
             .await?;
         }
-        // The prune is complete. The store remembers that its files are yet to be cleared.
-        _ = self.journal.scrub().await;
+        if dropped > 0 {
+            // The prune is complete. The store remembers that its files are yet to be cleared.
+            _ = self.journal.scrub().await;
+        }
         Ok(dropped)
     }
 }
