@@ -23,7 +23,10 @@ import {
 
 async function inForce(client) {
   const { session } = await client.proxy.openSession({ label: "probe" });
-  await client.proxy.check(session.id, { agentName: "bot", skillRef: "read@1" });
+  await client.proxy.check(session.id, {
+    agentName: "bot",
+    skillRef: "read@1",
+  });
   const { auditEvents } = await client.proxy.getSession(session.id);
   const { policyHash } = auditEvents.at(-1).payload;
   assert.equal(hashPolicy((await client.gate.policy()).policy), policyHash);

@@ -24,8 +24,8 @@ import {
   paymentOf,
 } from "./gate.mjs";
 import { post } from "./gate-requests.mjs";
-import { operatingTests } from "./operating.mjs";
 import { listTests } from "./history.mjs";
+import { operatingTests } from "./operating.mjs";
 import { receiver } from "./receiver.mjs";
 import { subjectTests } from "./subject-suite.mjs";
 

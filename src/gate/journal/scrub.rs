@@ -60,8 +60,7 @@ impl Journal {
     /// Call this at the end of a group, when no transaction is open.
     pub(super) fn scrub_if_due(self: &Rc<Self>, durable: &Durable) {
         let scrubbing = &durable.scrubbing;
-        if scrubbing.may_be_due.get() && !scrubbing.has_timer.get() && scrubbing.pauses.get() == 0
-        {
+        if scrubbing.may_be_due.get() && !scrubbing.has_timer.get() && scrubbing.pauses.get() == 0 {
             _ = self.try_scrub(durable);
         }
     }

@@ -28,7 +28,10 @@ pub(super) fn visible_session(tx: &Tx, id: &str) -> OperationResult<Rc<Session>>
     let session = tx
         .find_session(id)?
         .filter(|session| session.is_open_to(tx.caller));
-    session.map_or_else(|| missing(tx, id, OperationError::SessionNotFound { id: None }), Ok)
+    session.map_or_else(
+        || missing(tx, id, OperationError::SessionNotFound { id: None }),
+        Ok,
+    )
 }
 
 /// Returns the session if the caller may write in it. As on the MakerChecker server, only an

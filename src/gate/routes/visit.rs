@@ -262,9 +262,7 @@ impl Visit {
         self.recording.set(Some(id.clone()));
         let session_id = session_id.to_owned();
         let is_awaited = self.gate.read(&self.caller, move |_, tx| {
-            Ok(tx
-                .state
-                .call(&session_id, &id)?.is_some())
+            Ok(tx.state.call(&session_id, &id)?.is_some())
         });
         if !is_awaited.await? {
             return Err(self.refusal(why));

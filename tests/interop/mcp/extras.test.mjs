@@ -8,6 +8,7 @@ import { ElicitRequestSchema } from "@modelcontextprotocol/sdk/types.js";
 import { createGate, verifyBundle } from "governed-tools";
 import { governTool, governTools } from "governed-tools/mcp";
 import { KEYS, USERS, withKey } from "../../support/command.mjs";
+import { ON_CHAIN } from "../../support/gate.mjs";
 import { scratchFolder } from "../../support/programs.mjs";
 import { serveFetch } from "../../support/serve-fetch.mjs";
 import { askingServer } from "./asking-server.mjs";
@@ -88,7 +89,7 @@ async function governed(
   { policy = POLICY, answer = () => ANSWER } = {},
 ) {
   const [gate, client] = [
-    createGate({ policy, users: USERS }),
+    createGate({ policy, users: USERS, keep: ON_CHAIN }),
     answeringHost(answer),
   ];
   const sessionId = await front(t, gate, client);

@@ -8,6 +8,7 @@ import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { test } from "node:test";
 import { KEYS, USERS, withKey } from "../../support/command.mjs";
+import { eventsWithValues } from "../../support/gate.mjs";
 import { scratchFolder } from "../../support/programs.mjs";
 import {
   mapped,
@@ -62,8 +63,9 @@ async function converse(t, lines) {
     .split("\n")
     .flatMap((line) => JSON.parse(line));
   const calls = async () => {
-    const { events } = JSON.parse(
-      (await runCommand(folder, ["export"], withKey(KEYS.admin))).stdout,
+    const events = eventsWithValues(
+      (await runCommand(folder, ["export", "--reveal"], withKey(KEYS.admin)))
+        .stdout,
     );
     return events
       .filter(({ event_type }) => /check|result|enforcement/.test(event_type))

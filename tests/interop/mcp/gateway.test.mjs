@@ -124,7 +124,10 @@ for (const [hostName, newHost] of Object.entries(HOSTS)) {
     );
     assert.ok(!JSON.stringify(mail.headersSeen).includes(KEYS.agent));
     exits(0, await gateway.stop());
-    const { stdout } = await gateway.space.run(["export"], withKey(KEYS.admin));
+    const { stdout } = await gateway.space.run(
+      ["export", "--reveal"],
+      withKey(KEYS.admin),
+    );
     assert.equal((await verifyBundle(stdout)).ok, true);
     assert.ok(!stdout.includes("mail-token"));
   });

@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { officialVerdict } from "../../support/bundles.mjs";
 import { checksBy, gateWorkspace, KEYS } from "../../support/command.mjs";
+import { eventsWithValues } from "../../support/gate.mjs";
 import {
   behindPgBouncer,
   behindRelay,
@@ -58,14 +59,14 @@ async function cluster(t, databases, cap) {
   async function audit({ url }) {
     const headers = { authorization: `Bearer ${KEYS.admin}` };
     const bundle = await (
-      await fetch(`${url}/api/gate/export`, { headers })
+      await fetch(`${url}/api/gate/export?reveal=all`, { headers })
     ).text();
     assert.equal(
       (await officialVerdict(bundle, { expectedPublicKeyPem: space.publicKey }))
         .ok,
       true,
     );
-    const allows = JSON.parse(bundle).events.filter(
+    const allows = eventsWithValues(bundle).filter(
       (event) => event.event_type === "proxy.check.allowed",
     );
     const committed = new Set(allows.map(({ payload }) => payload.checkId));
