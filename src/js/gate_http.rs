@@ -136,7 +136,7 @@ async fn serve(gate: Rc<Gate>, incoming: Incoming, respond: Function) -> Result<
     };
     let (status, headers, body) = match gate.serve(&request, &connection).await {
         Served::Answer(response) => (response.status, response.headers, response.body.into()),
-        Served::Bundle(export) => (200, Headers::default(), ExportHandle::of(export).into()),
+        Served::Bundle(export) => (200, Headers::default(), ExportHandle::of(*export).into()),
     };
     if let Some(failure) = connection.read_failure.take() {
         return Err(failure.into());

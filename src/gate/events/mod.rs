@@ -38,6 +38,10 @@ use crate::policy::rules::RulesChange;
 macro_rules! events {
     ($($variant:ident($payload:ty) $name:literal $entity:literal $(in $session:ident)?;)*) => {
         #[derive(Clone)]
+        #[allow(
+            clippy::large_enum_variant,
+            reason = "the largest are a check's, which are also the most common"
+        )]
         pub enum Event {
             $($variant($payload),)*
         }

@@ -53,7 +53,7 @@ use crate::sbo3l::wire::ProblemDetail;
 pub enum Served {
     Answer(Response),
     /// A 200 whose body is streamed.
-    Bundle(Export),
+    Bundle(Box<Export>),
 }
 
 impl Served {
@@ -191,7 +191,7 @@ impl Gate {
             Handler::Export => {
                 return Box::pin(self.route_export(known, request, connection))
                     .await
-                    .map(Served::Bundle);
+                    .map(|export| Served::Bundle(export.into()));
             }
             Handler::Metrics => Box::pin(self.route_metrics(known, request)).await?,
             Handler::Readiness if !self.is_ready().await => {

@@ -96,17 +96,18 @@ function newObject(keep, values = {}) {
 }
 
 for (const place of ["chain", "private"]) {
-  test(`a large call that is kept in ${place} is read back whole, until a rollover drops it`, async () => {
+  test(`a large call that is kept in ${place} is read back whole, until a prune drops it`, async () => {
     const { open, assertRowsFit, partsWith } = newObject({
       input: place,
       output: place,
     });
     await (await open()).largeCall();
     await assertRowsFit();
-    const { client, rollOver } = await open();
+    const { client } = await open();
     const [{ input, output }] = (await client.gate.calls()).items;
     assert.deepEqual([input, output], [JSON.parse(LARGE), JSON.parse(LARGE)]);
-    await eventsInSequence([await rollOver()]);
+    // The comparison may take long enough for the object to be evicted with its gates.
+    await eventsInSequence([await (await open()).rollOver()]);
     assert.equal(await partsWith("true"), 0);
   });
 }
