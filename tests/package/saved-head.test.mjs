@@ -1,6 +1,13 @@
 // A database that is put back from a backup starts frozen, and spends nothing twice.
 import assert from "node:assert/strict";
-import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { DatabaseSync } from "node:sqlite";
 import { test } from "node:test";
 import { createGate, sqliteStore } from "governed-tools";
@@ -21,6 +28,13 @@ const HEADS = ".governed-tools-heads";
 function removeDatabase({ path }) {
   for (const end of ["", "-wal", "-shm"])
     rmSync(path(`gate.db${end}`), { force: true });
+}
+
+function lastSeq(path) {
+  const db = new DatabaseSync(path);
+  const { seq } = db.prepare("SELECT max(seq) seq FROM governed_events").get();
+  db.close();
+  return seq;
 }
 
 /** Backs the database up, and gives the function that puts it back. */
@@ -173,10 +187,76 @@ test("reading a backup warns, and changes neither it nor the head", async (t) =>
   const { stdout, stderr } = exits(0, await space.run(["export"]));
   assert.match(stderr, /behind its saved head/);
   assert.doesNotMatch(stdout, /gate\.frozen/);
-  for (const verb of ["freeze", "unfreeze", "freeze", "unfreeze"])
-    exits(0, await space.run([verb, "a drill"], withKey(KEYS.admin)));
   assert.equal(space.read(`${HEADS}/${name}`), head);
   assert.notEqual((await freezeAtStart(space)).frozen, null);
+});
+
+test("no command changes a restored database before a gate has started on it", async (t) => {
+  const space = await restored(t);
+  const end = lastSeq(space.path("gate.db"));
+  for (const command of [
+    ["store", "rollover", "--out", "1.json"],
+    ["store", "prune", "--before", new Date().toISOString()],
+    ["freeze", "a drill"],
+  ]) {
+    const { code, stderr } = await space.run(command, withKey(KEYS.admin));
+    assert.notEqual(code, 0);
+    assert.match(stderr, /cannot be changed until serve/);
+  }
+  assert.equal(lastSeq(space.path("gate.db")), end);
+  assert.notEqual((await freezeAtStart(space)).frozen, null);
+});
+
+test("reading a current backup adds no expiry to it and saves no head, while a change saves one", async (t) => {
+  const policy = structuredClone(POLICY);
+  policy.skills["pay@1"].approval = { expiresInMs: 60_000 };
+  const space = gateWorkspace(t, { name: "live", policy });
+  const server = await space.serve();
+  const check = await checksBy(server.client(KEYS.agent));
+  await check("pay@1", { amount: 1 });
+  await server.stop();
+  const restore = backUp(space);
+  mkdirSync(space.path("copy"));
+  space.write("copy/config.json", {
+    ...space.config,
+    database: "../backup.db",
+    signingKeyFile: "../key.pem",
+  });
+  for (const folder of [HEADS, "state"])
+    rmSync(space.path(folder), { recursive: true });
+  space.write("shift", "120000");
+  const env = {
+    ...withKey(KEYS.admin).env,
+    CLOCK_SHIFT_FILE: space.path("shift"),
+    NODE_OPTIONS: `--import ${new URL("../support/fake-clock.mjs", import.meta.url)}`,
+  };
+  exits(0, await space.run(["calls", "--config", "copy/config.json"], { env }));
+  assert.equal(
+    lastSeq(space.path("backup.db")),
+    lastSeq(space.path("gate.db")),
+  );
+  assert.equal(existsSync(space.path(HEADS)), false);
+
+  exits(0, await space.run(["freeze", "a drill"], withKey(KEYS.admin)));
+  restore();
+  assert.match((await freezeAtStart(space)).frozen.reason, /restored/);
+});
+
+test("a replica saves the head of an approval's use that it has only followed", async (t) => {
+  const space = gateWorkspace(t);
+  space.write(HEADS, "");
+  const home = (name) => ({ env: { XDG_STATE_HOME: space.path(name) } });
+  const one = await space.serve([], home("one"));
+  const other = await space.serve([], home("other"));
+  const check = await checksBy(one.client(KEYS.agent));
+  const { approvalId } = await check("pay@1", { amount: 5 });
+  await one.client(KEYS.approver).approvals.decide(approvalId, "approved");
+  const restore = backUp(space);
+  assert.equal((await check("pay@1", { amount: 5 })).allowed, true);
+  await other.client(KEYS.admin).gate.status();
+  await Promise.all([other.stop("SIGKILL"), one.stop("SIGKILL")]);
+  restore();
+  assert.notEqual((await freezeAtStart(space, home("other"))).frozen, null);
 });
 
 test("a head from before a known restore freezes nothing again", async (t) => {

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use super::Journal;
 use super::group::Durable;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::gate::events::Event;
 use crate::gate::signed_head::SignedHead;
 use crate::json::to_json;
@@ -28,15 +28,34 @@ pub struct SavedHeads {
     saved_seq: Cell<u64>,
     is_urgent: Cell<bool>,
     has_warned: Cell<bool>,
+    /// A visitor may be reading a copy, so it saves nothing until it adds an event.
+    awaits_own_event: Cell<bool>,
+    /// Why a visitor must not write, if its database is behind a saved head.
+    ban_on_writing: RefCell<Option<Error>>,
 }
 
 impl SavedHeads {
-    pub fn keep_on(&self, shelves: Vec<Rc<dyn HeadShelf>>) {
+    pub fn keep_on(&self, shelves: Vec<Rc<dyn HeadShelf>>, is_visitor: bool) {
         self.shelves.replace(shelves);
+        self.awaits_own_event.set(is_visitor);
+    }
+
+    pub fn ban_writing(&self, reason: Error) {
+        self.ban_on_writing.replace(Some(reason));
+    }
+
+    pub fn require_writable(&self) -> Result<()> {
+        self.ban_on_writing.borrow().clone().map_or(Ok(()), Err)
+    }
+
+    /// Notes an event that this gate adds.
+    pub(super) fn note(&self, event: &Event) {
+        self.awaits_own_event.set(false);
+        self.note_seen(event);
     }
 
     /// Signing costs about as much as a check does, so the busiest events wait for the checkpoint.
-    pub(super) fn note(&self, event: &Event) {
+    pub(super) fn note_seen(&self, event: &Event) {
         let can_wait = match event {
             Event::CheckAllowed(check) => check.approval_id.is_none(),
             Event::ResultRecorded(_) | Event::SessionOpened(_) | Event::SessionClosed(_) => true,
@@ -67,7 +86,7 @@ impl Journal {
         let shelves = heads.shelves.borrow();
         let is_due = heads.is_urgent.get()
             || durable.known.borrow().checkpoint_seq() > heads.saved_seq.get();
-        if shelves.is_empty() || !is_due {
+        if shelves.is_empty() || !is_due || heads.awaits_own_event.get() {
             return;
         }
         let Some(head) = self.committed_head(durable) else {

@@ -106,7 +106,7 @@ impl Gate {
                 match submitted.await {
                     Ok((value, decided)) => {
                         gate.count(decided, began);
-                        if gate.run_state.get() == RunState::Open {
+                        if gate.run_state.get() == RunState::Open && gate.may_tidy(access) {
                             gate.finish_erasures_later();
                         }
                         return Ok(value);
@@ -120,10 +120,19 @@ impl Gate {
         })
     }
 
+    /// Whether an operation may add events that nobody asked for. A visitor's read may be of a
+    /// backup, which would then leave the chain of the gate in service.
+    fn may_tidy(&self, access: Access) -> bool {
+        access != Access::Read || !self.is_visitor()
+    }
+
     fn begin_turn(&self, tx: &Tx, access: Access, pace: Pace) -> Result<(), Halt> {
         // Starting, closing and exporting decide nothing, and must work on a closed gate too.
         let decides = pace == Pace::Yielding && self.run_state.get() == RunState::Open;
-        if decides && self.has_overdue(tx)? {
+        if access != Access::Read && self.run_state.get() == RunState::Open {
+            self.journal.saved_heads.require_writable()?;
+        }
+        if decides && self.may_tidy(access) && self.has_overdue(tx)? {
             return Err(Halt::NeedsExpiries);
         }
         self.erasing.note_news(tx)?;

@@ -64,6 +64,12 @@ impl Gate {
         self.head_shelves.replace(shelves);
     }
 
+    /// Whether a command that applies no config has opened the gate, perhaps on a backup.
+    pub(super) fn is_visitor(&self) -> bool {
+        let config = self.config();
+        config.command.as_ref().is_some_and(|it| it.is_visitor)
+    }
+
     pub fn has_remote_store(&self) -> bool {
         self.journal.has_remote_store()
     }
@@ -166,7 +172,9 @@ impl Gate {
         }
         self.run_state.set(RunState::Open);
         self.start_deliveries();
-        self.finish_erasures_after(0);
+        if !self.is_visitor() {
+            self.finish_erasures_after(0);
+        }
         Ok(())
     }
 

@@ -5,7 +5,7 @@
 
 use std::rc::Rc;
 
-use crate::error::Result;
+use crate::error::{Error, ErrorCode, Result};
 use crate::gate::events::{Event, FreezeChanged, StoreRestored};
 use crate::gate::journal::{Access, HeadShelf, Tx};
 use crate::gate::operations::Gate;
@@ -81,11 +81,16 @@ impl Gate {
                 lost_head(tx, &saved).map(|lost| lost.map(|head| how_it_is_behind(tx, head)))
             });
         if let Some(finding) = finding.await? {
-            let config = self.config();
-            if config.command.as_ref().is_some_and(|it| it.is_visitor) {
+            if self.is_visitor() {
                 // Reading a backup must change neither it nor the heads of the gate in service.
                 self.host
                     .warn(&format!("{finding}. A gate that starts on it is frozen"));
+                // A rollover and a prune would delete the event by which the restore is found.
+                let reason = format!(
+                    "{finding}. It cannot be changed until serve, mcp or the hook has started on it"
+                );
+                let ban = Error::new(ErrorCode::StoreFailed, reason);
+                self.journal.saved_heads.ban_writing(ban);
                 return Ok(());
             }
             // Gates that start together each look again under the lock, so only one adds the events.
@@ -95,7 +100,7 @@ impl Gate {
                 })
                 .await?;
         }
-        self.journal.saved_heads.keep_on(shelves);
+        self.journal.saved_heads.keep_on(shelves, self.is_visitor());
         Ok(())
     }
 
