@@ -2,9 +2,14 @@
 // of that on every store.
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
-import { createGate } from "governed-tools";
+import { createGate, sqliteStore } from "governed-tools";
 import { claimingOffice, policyWith } from "../support/claims.mjs";
 import { openDatabase, rowsOf, storedIn } from "../support/databases.mjs";
+import {
+  archivedBundle,
+  copyOfFormat2,
+  format2Options,
+} from "../support/format-2.mjs";
 import { DAY, HOUR, officeUsers, paymentOf } from "../support/gate.mjs";
 import { post } from "../support/gate-requests.mjs";
 import { receiver } from "../support/receiver.mjs";
@@ -212,6 +217,102 @@ describe("what has left by time", () => {
     assert.equal(await codeOf(scene.pay(request)), "protocol.nonce_replay");
     const later = paymentOf("1.00", { expiry: expiry(2 * HOUR) });
     assert.equal((await scene.pay(later)).status, 200);
+  });
+
+  test("a clock that was a year ahead blocks only the expiries whose nonces have left", async () => {
+    const scene = await storedOffice();
+    const start = scene.clock.now;
+    const request = () =>
+      paymentOf("1.00", {
+        expiry: new Date(scene.clock.now + HOUR).toISOString(),
+      });
+    scene.clock.now += 365 * DAY;
+    const early = request();
+    assert.equal((await scene.pay(early)).status, 200);
+    await scene.live(4);
+    await scene.rows();
+
+    scene.clock.now = start + 4 * DAY;
+    assert.equal((await (await scene.pay(request())).json()).decision, "allow");
+    const { code, detail } = await (await scene.pay(early)).json();
+    assert.equal(code, "protocol.nonce_replay");
+    assert.match(detail, /clock was once past/);
+  });
+
+  test("a clock that jumps three times and is put back frees no quota, budget or rule's total", async () => {
+    const scene = await storedOffice({
+      policy: policyWith((policy) => {
+        policy.rules = [
+          ["day", "read@1"],
+          ["1h", "pay@1"],
+        ].map(([window, skill]) => ({
+          id: `per-${window}`,
+          skills: [skill],
+          over: { max: 1, window },
+          effect: "deny",
+        }));
+      }),
+    });
+    const start = scene.clock.now;
+    const calls = [
+      ["spend@1", { amount: 100 }],
+      ["read@1", {}],
+      ["pay@1", { amount: 1 }],
+    ];
+    const pay = async () =>
+      (await (await scene.pay(paymentOf("2.00"))).json()).decision;
+    await scene.approve(...calls[2]);
+    for (const call of calls)
+      assert.equal((await scene.check(...call)).allowed, true);
+    assert.equal(await pay(), "allow");
+    await scene.live(3, 2 * DAY);
+
+    scene.clock.now = start + 60_000;
+    for (const call of calls)
+      assert.match((await scene.check(...call)).reason, /is forgotten/);
+    assert.equal(await pay(), "deny");
+
+    scene.clock.now = start + DAY;
+    await scene.approve(...calls[2]);
+    for (const call of calls)
+      assert.equal((await scene.check(...call)).allowed, true);
+    assert.equal(await pay(), "allow");
+  });
+
+  test("a prune leaves a closed session for as long as a call of it has a row", async () => {
+    const scene = await storedOffice();
+    const late = await scene.claim("late", "spend@1", { amount: 10 });
+    const released = await scene.claim("back", "spend@1", { amount: 20 });
+    await scene.release("back");
+    await scene.runner.proxy.closeSession(scene.sessionId);
+    await scene.rows();
+    await scene.record(late.checkId);
+    await scene.live(2, HOUR);
+    await scene.rows();
+    await scene.record(released.checkId);
+    assert.equal(await scene.used("spend@1"), 30);
+    assert.equal((await scene.admin.audit.verify()).ok, true);
+    await scene.rows();
+    await assert.rejects(scene.record(late.checkId), { status: 409 });
+  });
+
+  test("a call whose session was closed and rolled over in format 2 can be recorded by its owner", async (t) => {
+    const { db } = copyOfFormat2(t, "rolled-over");
+    const gate = createGate(format2Options(sqliteStore(db)));
+    t.after(() => gate.close());
+    const { sessionId, checkId } = JSON.parse(archivedBundle()).events.find(
+      ({ event_type, payload }) =>
+        event_type === "proxy.check.allowed" && payload.input.amount === 100,
+    ).payload;
+    const recordAs = (user) =>
+      gate
+        .client({ as: `${user}@example.test` })
+        .proxy.record(sessionId, { checkId, output: "late" });
+    await assert.rejects(recordAs("first"));
+    await recordAs("runner");
+    const { events } = JSON.parse(gate.exportBundle());
+    assert.equal(events.at(-1).payload.checkId, checkId);
+    assert.equal((await gate.client().audit.verify()).ok, true);
   });
 
   test("a repeat gets its receipt until a prune, and no prune takes that within a day", async () => {

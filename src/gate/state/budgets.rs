@@ -41,6 +41,10 @@ impl State {
         self.total(account, window, 0, now)
     }
 
+    pub fn may_have_forgotten_spending(&self, scope: BudgetScope, now: Millis) -> Result<bool> {
+        self.may_have_forgotten_total(account_of("", scope, "").1, now)
+    }
+
     /// Returns at most `limit` of the providers that the agent has been charged for, in
     /// alphabetical order.
     pub fn paid_providers(&self, agent: &str, limit: usize) -> Result<Vec<String>> {

@@ -19,7 +19,7 @@ use crate::gate::action::{Action, Phase, Subject};
 use crate::gate::events::{
     CheckAllowed, CheckDenied, CheckPaused, CheckReleased, DenialCode, Header, ResultRecorded,
 };
-use crate::gate::rows::{Place, row_kinds};
+use crate::gate::rows::{Direction, Place, row_kinds};
 use crate::host::Millis;
 
 /// An action under its check's id.
@@ -93,6 +93,12 @@ impl State {
             .rows
             .get::<Call>(place)?
             .filter(|call| &*call.id == check_id))
+    }
+
+    /// Whether any call of this session has a row.
+    pub(super) fn has_calls(&self, session_id: &str) -> Result<bool> {
+        let first = place_of_call(place_of(session_id).item, 0);
+        Ok(self.rows.seek::<Call>(first, Direction::Up)?.is_some())
     }
 
     pub fn paused_call(

@@ -175,7 +175,7 @@ impl State {
             Departure::Payments { from, through } => self.drop_pruned_payment(from, through),
             Departure::Nonce { place, expiry } => self.drop_nonce(place, expiry, now).map(done),
             Departure::Total { place, ends_at } => self.drop_total(place, ends_at, now).map(done),
-            Departure::RollingTotal(place) => self.drop_rolling_total(place).map(done),
+            Departure::RollingTotal(place) => self.drop_rolling_total(place, now).map(done),
             Departure::Notification(place) => {
                 self.drop_notification(place);
                 Ok(None)

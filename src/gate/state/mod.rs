@@ -11,6 +11,7 @@ pub mod configured;
 mod departures;
 pub mod erasures;
 pub mod executions;
+mod forgotten;
 pub mod lists;
 pub mod migration;
 pub mod notifications;
@@ -133,10 +134,8 @@ impl State {
                 self.schedule_pruned_payments(pruned.through_seq)
             }
             Event::RetentionClaimed(claimed) => self.lease_retention(&claimed),
-            Event::SessionErased(_)
-            | Event::StateSwept(_)
-            | Event::ChainClosed(_)
-            | Event::ChainDropped(_) => Ok(()),
+            Event::SessionErased(_) => self.erase_closed_session(header.entity_id),
+            Event::StateSwept(_) | Event::ChainClosed(_) | Event::ChainDropped(_) => Ok(()),
             Event::Genesis(_)
             | Event::StoreRestored(_)
             | Event::PolicyChanged(_)
@@ -170,7 +169,11 @@ impl State {
             return Ok(true);
         }
         match event {
-            Event::SessionOpened(_) => Ok(self.session(header.entity_id)?.is_some()),
+            Event::SessionOpened(_) if self.session(header.entity_id)?.is_some() => Ok(true),
+            // They say who may send a call's late record, and whether its values may be kept.
+            Event::SessionOpened(_) | Event::SessionClosed(_) | Event::SessionErased(_) => {
+                self.has_calls(header.entity_id)
+            }
             _ if event.entity_type() == "payment" => {
                 self.is_needed_by_payment(event, header.at, now)
             }

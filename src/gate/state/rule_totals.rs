@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::State;
 use super::clock::{Moment, Tempo};
 use super::departures::Departure;
+use super::forgotten::Forgotten;
 use super::totals::Account;
 use crate::calendar::DAY;
 use crate::crypto::{from_hex, hex, hmac_sha256};
@@ -21,6 +22,8 @@ struct RollingRow {
     total: RollingTotal,
     /// By then its latest charge has left the window.
     stays_until: Moment,
+    /// The time of its latest charge, and its window's length. Store format 2 kept neither.
+    last_charge: Option<(Millis, Millis)>,
 }
 
 row_kinds! { RollingRow: RollingTotal }
@@ -91,6 +94,14 @@ impl State {
         }
     }
 
+    /// Whether a total with this window may have left though it would count `now`.
+    pub fn may_have_forgotten_rule_total(&self, window: Window, now: Millis) -> Result<bool> {
+        match window {
+            Window::Fixed(window) => self.may_have_forgotten_total(window, now),
+            Window::Rolling(length) => self.is_forgotten(Forgotten::RollingTotals(length), now),
+        }
+    }
+
     pub(super) fn account_of_rule(&self, charge: &RuleCharge) -> Result<(Account, Window)> {
         let over = self
             .registry
@@ -118,7 +129,7 @@ impl State {
                 let row = self.rows.get::<RollingRow>(account.0)?;
                 let mut total = row.map(|row| row.total.clone()).unwrap_or_default();
                 total.add(amount, at, length, &self.rolling_span(length, at));
-                self.put_rolling_total(account.0, total, length)
+                self.put_rolling_total(account.0, total, length, Some(at))
             }
         }
     }
@@ -129,21 +140,35 @@ impl State {
         place: Place,
         total: RollingTotal,
         length: Millis,
+        charged_at: Option<Millis>,
     ) -> Result<()> {
         let stays_until = self.moment_after(Tempo::Long, length.max(DAY))?;
         if self.rows.get::<RollingRow>(place)?.is_none() {
             self.schedule(stays_until, Departure::RollingTotal(place))?;
         }
-        self.rows.put(place, RollingRow { total, stays_until });
+        let last_charge = charged_at.map(|at| (at, length));
+        self.rows.put(
+            place,
+            RollingRow {
+                total,
+                stays_until,
+                last_charge,
+            },
+        );
         Ok(())
     }
 
-    pub(super) fn drop_rolling_total(&self, place: Place) -> Result<()> {
-        let stays_until = self.rows.require::<RollingRow>(place)?.stays_until;
-        if self.has_come(stays_until)? {
+    pub(super) fn drop_rolling_total(&self, place: Place, now: Millis) -> Result<()> {
+        let row = self.rows.require::<RollingRow>(place)?;
+        if self.has_come(row.stays_until)? {
             self.rows.remove::<RollingRow>(place);
+            // A charge that is still ahead came from a wrong clock, and never counted.
+            if let Some((at, length)) = row.last_charge.filter(|(at, _)| *at <= now) {
+                let what = Forgotten::RollingTotals(length);
+                self.note_forgotten(what, at - length, at + length - 1)?;
+            }
         } else {
-            self.schedule(stays_until, Departure::RollingTotal(place))?;
+            self.schedule(row.stays_until, Departure::RollingTotal(place))?;
         }
         Ok(())
     }

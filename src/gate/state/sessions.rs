@@ -1,6 +1,7 @@
 //! Open sessions, with what their limits and conflicts of duty depend on. A session's label stays
 //! in the event that opened it.
 
+mod closed;
 mod gateway;
 
 use std::rc::Rc;

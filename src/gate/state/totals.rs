@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::State;
 use super::clock::{Moment, Tempo};
 use super::departures::{Departure, Rest};
+use super::forgotten::Forgotten;
 use crate::calendar::{DAY, start_of_day, start_of_month, start_of_week};
 use crate::decimal::Decimal;
 use crate::error::Result;
@@ -19,6 +20,10 @@ use crate::policy::limits::{Quota, QuotaWindow};
 /// left, is wrong. So it takes the total of a later window up to this far ahead. A total beyond
 /// that is taken to come from a wrong clock itself.
 const LONGEST_SETBACK: Millis = 62 * DAY;
+
+/// Why a call is refused in a window whose total may have left.
+pub const FORGOTTEN_TOTAL: &str =
+    "the gate's clock was once days past this window, and what was used in it is forgotten";
 
 /// A quota is added up for every window, since its total follows the agent into a role whose window
 /// differs.
@@ -158,6 +163,17 @@ impl State {
             .unwrap_or_default())
     }
 
+    /// Whether a total of the window that holds `now` may have left. Nothing more can be allowed in
+    /// that window, since what was used of it is unknown.
+    pub fn may_have_forgotten_total(&self, window: QuotaWindow, now: Millis) -> Result<bool> {
+        match TotalSpan::of(Account(Place::ONLY).place(window, 0, now)) {
+            TotalSpan::Calendar { start, length } => {
+                self.is_forgotten(Forgotten::CalendarTotals(length), start)
+            }
+            TotalSpan::Session(_) | TotalSpan::Lifetime => Ok(false),
+        }
+    }
+
     pub(super) fn set_total(
         &self,
         account: Account,
@@ -202,6 +218,9 @@ impl State {
                 .map(drop);
         }
         self.rows.remove::<Total>(place);
+        if let TotalSpan::Calendar { start, length } = TotalSpan::of(place) {
+            self.note_forgotten(Forgotten::CalendarTotals(length), start, start)?;
+        }
         let ForgottenTotals(until) = self.rows.copy_or_default(Place::ONLY)?;
         self.rows
             .put(Place::ONLY, ForgottenTotals(until.max(ends_at)));

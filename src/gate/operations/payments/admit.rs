@@ -41,12 +41,6 @@ impl Submission {
         Timestamp(self.expiry.clamp(0, LATEST))
     }
 
-    /// Whether the nonce is spent, or may have been and has left the state since.
-    fn may_be_spent(&self, tx: &Tx) -> Result<bool> {
-        Ok(tx.state.is_nonce_spent(&self.request.nonce)?
-            || tx.state.forgotten_expiry()? >= Some(self.expiry))
-    }
-
     /// Answers a request whose nonce has been used. An idempotency key that was answered before
     /// gets the same answer again.
     fn spent(&self, tx: &Tx, key: Option<&PaymentKey>) -> Result<PaymentProgress> {
@@ -119,9 +113,17 @@ impl Gate {
         }
 
         let Some(own) = own else {
-            return match submission.may_be_spent(tx)? || submission.expired(tx.now).is_some() {
-                true => submission.spent(tx, None),
-                false => self.claim_anew(tx, submission),
+            return if tx.state.is_nonce_spent(&submission.request.nonce)?
+                || submission.expired(tx.now).is_some()
+            {
+                submission.spent(tx, None)
+            } else if tx.state.may_have_forgotten_nonce(submission.expiry)? {
+                let expiry = submission.request.expiry.clone();
+                Ok(PaymentProgress::RefuseKey(PaymentRefusal::NonceForgotten {
+                    expiry,
+                }))
+            } else {
+                self.claim_anew(tx, submission)
             };
         };
         let mut reply = match self.claim_payment(tx, submission, own, key)? {

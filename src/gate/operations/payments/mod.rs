@@ -59,6 +59,10 @@ pub enum PaymentRefusal {
         agent_id: String,
         nonce: String,
     },
+    /// The request may have been paid, and its nonce have left the state.
+    NonceForgotten {
+        expiry: String,
+    },
     KeyConflict,
     KeyInFlight,
     KeyRefusedRecently,

@@ -37,6 +37,7 @@ impl State {
             .rows
             .seek::<Call>(place_of_call(session_seq, from), Direction::Up)?;
         let Some((seq, call)) = next else {
+            self.drop_closed_session(session_seq)?;
             return Ok(None);
         };
         if call.phase == Phase::Released && !call.charges.is_empty() {

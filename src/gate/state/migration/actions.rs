@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::sessions::is_open;
+use super::sessions::{SESSION, is_open};
 use super::{Conversion, Snapshot};
 use crate::error::Result;
 use crate::gate::action::{Action, End, Phase, Subject};
@@ -58,14 +58,18 @@ fn call(state: &State, old: &Snapshot, place: Place) -> Result<()> {
     };
     let mut details: Checked = old.require(CALL, place)?;
     details.skill_ref = skill_ref.into();
-    if is_open(state, details.session_seq)? {
-        let call = Action {
-            seq: place.item,
-            subject: Subject::Tool,
-            phase: Phase::Granted,
-            details,
-        };
+    let session_seq = details.session_seq;
+    let call = Action {
+        seq: place.item,
+        subject: Subject::Tool,
+        phase: Phase::Granted,
+        details,
+    };
+    if is_open(state, session_seq)? {
         state.rows.put(call.place(), call);
+    } else if let Some(session) = old.get(SESSION, Place::at(session_seq))? {
+        state.rows.put(call.place(), call);
+        state.keep_closed_session(session)?;
     }
     Ok(())
 }

@@ -37,7 +37,12 @@ pub(super) const CONVERSIONS: &[Conversion] = &[
         kind: ROLLING_TOTAL,
         // The row does not say how long its window is.
         convert: |state, old, place| {
-            state.put_rolling_total(place, old.require(ROLLING_TOTAL, place)?, LONGEST_ROLLING)
+            state.put_rolling_total(
+                place,
+                old.require(ROLLING_TOTAL, place)?,
+                LONGEST_ROLLING,
+                None,
+            )
         },
     },
     Conversion {

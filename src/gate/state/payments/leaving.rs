@@ -13,6 +13,7 @@ use crate::gate::state::State;
 use crate::gate::state::clock::{Moment, Tempo};
 use crate::gate::state::departures::{Departure, Rest};
 use crate::gate::state::executions::SentPayment;
+use crate::gate::state::forgotten::Forgotten;
 use crate::gate::state::lists::List;
 use crate::host::Millis;
 
@@ -29,11 +30,7 @@ pub(in crate::gate::state) struct NonceTerm {
 #[derive(Clone, Serialize, Deserialize)]
 struct KeyOfPayment(Place);
 
-/// The latest expiry of any request whose nonce has left.
-#[derive(Clone, Serialize, Deserialize)]
-struct ForgottenExpiry(Millis);
-
-row_kinds! { KeyOfPayment: KeyOfPayment, ForgottenExpiry: ForgottenExpiry }
+row_kinds! { KeyOfPayment: KeyOfPayment }
 
 fn among_keys_of(payment_seq: u64, item: u64) -> Place {
     Place {
@@ -43,11 +40,9 @@ fn among_keys_of(payment_seq: u64, item: u64) -> Place {
 }
 
 impl State {
-    /// Returns the latest expiry of any request whose nonce has left. A request that expires no
-    /// later may have been paid, so it must be refused even if the clock has been set back.
-    pub fn forgotten_expiry(&self) -> Result<Option<Millis>> {
-        let forgotten = self.rows.get::<ForgottenExpiry>(Place::ONLY)?;
-        Ok(forgotten.map(|expiry| expiry.0))
+    /// Whether a request with this expiry may have been paid, though its nonce has no row.
+    pub fn may_have_forgotten_nonce(&self, expiry: Millis) -> Result<bool> {
+        self.is_forgotten(Forgotten::Nonces, expiry)
     }
 
     pub(super) fn nonce_term(
@@ -154,9 +149,6 @@ impl State {
                 .map(drop);
         }
         self.rows.remove::<SpentNonce>(place);
-        if self.forgotten_expiry()? < Some(expiry) {
-            self.rows.put(Place::ONLY, ForgottenExpiry(expiry));
-        }
-        Ok(())
+        self.note_forgotten(Forgotten::Nonces, expiry, expiry)
     }
 }
