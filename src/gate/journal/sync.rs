@@ -8,6 +8,7 @@ use super::group::Durable;
 use super::head::{Head, broken_head};
 use super::lookup::salt_old_digest;
 use super::restore::RestoreStep;
+use super::saved_head::SavedHeads;
 use super::stored::corrupt;
 use super::{Backing, ChainReader, Journal, Ledger, StoredEvent};
 use crate::audit::{Chain, Tip};
@@ -202,7 +203,7 @@ impl Journal {
             durable.known.borrow_mut().note_committed(&reader.tip);
             let lookup_key = self.lookup_key()?;
             for event in events {
-                self.when_loaded(|ledger| ledger.replay(&event, lookup_key))
+                self.when_loaded(|ledger| ledger.replay(&event, lookup_key, &self.saved_heads))
                     .await?;
                 self.when_loaded(|ledger| ledger.state.update_registry())
                     .await?;
@@ -427,7 +428,12 @@ impl Journal {
 }
 
 impl Ledger {
-    fn replay(&mut self, stored: &StoredEvent, lookup_key: SealKey) -> Result<()> {
+    fn replay(
+        &mut self,
+        stored: &StoredEvent,
+        lookup_key: SealKey,
+        heads: &SavedHeads,
+    ) -> Result<()> {
         let mut instance_id = None;
         let applied = stored.with_header(|header| {
             let mut event = stored.read()?;
@@ -435,6 +441,7 @@ impl Ledger {
             if let Event::Genesis(genesis) = &event {
                 instance_id = Some(genesis.instance_id.clone());
             }
+            heads.note_seen(&event);
             self.state.apply(header, event)
         });
         // The gate that wrote the event has overwritten the rows, in the same commit.

@@ -168,7 +168,10 @@ impl<'a> Check<'a> {
                 judgement
                     .per_labels
                     .push(excerpt(&charge.per, LABEL_CHARS).into());
-                Ok(used)
+                let is_forgotten = self
+                    .state
+                    .may_have_forgotten_rule_total(over.window, self.now)?;
+                Ok((!is_forgotten).then_some(used))
             },
         )?)
     }

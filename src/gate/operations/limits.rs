@@ -9,7 +9,7 @@ use crate::gate::events::DenialCode;
 use crate::gate::state::State;
 use crate::gate::state::registry::{RoleRow, SkillRow};
 use crate::gate::state::sessions::Session;
-use crate::gate::state::totals::{Account, contribution};
+use crate::gate::state::totals::{Account, FORGOTTEN_TOTAL, contribution};
 use crate::host::Millis;
 use crate::json::{CanonicalJson, Document, Number, Value, name_of};
 use crate::makerchecker::wire::SkillStatus;
@@ -74,6 +74,16 @@ impl<'a> Check<'a> {
                 .state
                 .total(account, quota.window, self.session.seq, self.now)?;
             verdict = verdict.and_then(|()| self.within_quota(limits, quota, &used));
+            if self
+                .state
+                .may_have_forgotten_total(quota.window, self.now)?
+            {
+                let key = &quota.key;
+                verdict = verdict.and(Err(self.deny(
+                    DenialCode::LimitQuota,
+                    format_args!("quota \"{key}\" cannot be checked: {FORGOTTEN_TOTAL}"),
+                )));
+            }
         }
         let verdict = verdict.and_then(|()| {
             limits

@@ -89,7 +89,10 @@ pub fn affordability<'b>(
             None if scope == BudgetScope::PerTx => Decimal::default(),
             None => continue,
         };
-        if cap.is_negative || spent.plus(&amount).exceeds(&cap.size) {
+        if cap.is_negative
+            || spent.plus(&amount).exceeds(&cap.size)
+            || state.may_have_forgotten_spending(scope, now)?
+        {
             return Ok(Affordability::Exceeded);
         }
         // A budget for each provider and one for this provider read the same total.

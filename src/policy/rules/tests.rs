@@ -16,7 +16,7 @@ fn judge(rule: &str, args: &str) -> (RuleOutcome, String) {
     };
     let rules = book.covering("pay@1", "clerk");
     let verdict = Verdict::of(&rules, &bindings, book.values(), &mut |_, _, _| {
-        Ok(Decimal::of(0.2))
+        Ok(Some(Decimal::of(0.2)))
     })
     .unwrap();
     let finding = &verdict.findings[0];

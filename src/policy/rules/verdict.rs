@@ -46,10 +46,13 @@ pub struct Finding<'a> {
     pub is_by_link: bool,
     /// What to add to the rule's total if the call is allowed.
     pub charge: Option<Charge>,
+    /// Whether the rule takes effect because what was used of its total is unknown.
+    pub is_total_forgotten: bool,
 }
 
-/// Returns how much of the total that a charge belongs to is used already.
-pub type ReadTotal<'r> = dyn FnMut(&Rule, &RuleTotal, &Charge) -> Result<Decimal> + 'r;
+/// Returns how much of the total that a charge belongs to is used already, or `None` if that is
+/// forgotten.
+pub type ReadTotal<'r> = dyn FnMut(&Rule, &RuleTotal, &Charge) -> Result<Option<Decimal>> + 'r;
 
 #[derive(Default)]
 pub struct Verdict<'a> {
@@ -109,6 +112,7 @@ impl<'a> Finding<'a> {
             unreadable: None,
             is_by_link: false,
             charge: None,
+            is_total_forgotten: false,
         };
         // A call must pass both as it is written and where its links lead, so a link can only deny more.
         let as_written = &Bindings {
@@ -127,10 +131,10 @@ impl<'a> Finding<'a> {
             (Ok(true), Some(over)) => match over.charge(as_written, values) {
                 Err(error) => finding.unreadable = Some(error.into()),
                 Ok(charge) => {
-                    if !used(rule, over, &charge)?
-                        .plus(&charge.amount)
-                        .exceeds(&Decimal::of(over.max))
-                    {
+                    let used = used(rule, over, &charge)?;
+                    finding.is_total_forgotten = used.is_none();
+                    let max = Decimal::of(over.max);
+                    if used.is_some_and(|used| !used.plus(&charge.amount).exceeds(&max)) {
                         finding.outcome = RuleOutcome::WithinTotal;
                     }
                     finding.charge = Some(charge);
@@ -179,6 +183,10 @@ impl<'a> Finding<'a> {
             (Some(error), Some(reason)) => {
                 format!("rule \"{id}\" cannot read this call: {error}. {reason}")
             }
+            (None, _) if self.is_total_forgotten => format!(
+                "the total of rule \"{id}\" is forgotten, since the gate's clock was once days \
+                 past this window"
+            ),
             (None, Some(reason)) => reason.clone(),
             (None, None) if self.charge.is_some() => {
                 format!("this call would put the total of rule \"{id}\" past its limit")

@@ -96,6 +96,7 @@ impl Check<'_> {
                 || (theirs.takes_effect() && !ours.takes_effect())
             {
                 *ours = Finding {
+                    is_total_forgotten: theirs.is_total_forgotten,
                     rule: ours.rule,
                     outcome: theirs.outcome,
                     unreadable: theirs.unreadable,

@@ -118,6 +118,15 @@ pub fn describe(
             };
             problem(400, "protocol.aprp_expired", "APRP expired", &detail)
         }
+        NonceForgotten { expiry } => problem(
+            409,
+            "protocol.nonce_replay",
+            "Nonce has already been used",
+            &format!(
+                "the gate's clock was once past request.expiry {expiry}, and the nonces of that time \
+                 are forgotten, so this request may have been paid already"
+            ),
+        ),
         NonceReplay { agent_id, nonce } => {
             let replay = |detail: &str| {
                 problem(
