@@ -164,7 +164,7 @@ impl Tx<'_> {
             return Ok(Some(live));
         }
         let Some(entry) = self.entry_with_id(Table::Sessions, id)? else {
-            return Ok(None);
+            return self.state.closed_session(id);
         };
         let mut session = entry.session()?;
         // Only the state can say that a session is open.
