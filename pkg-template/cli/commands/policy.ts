@@ -148,6 +148,11 @@ async function skippedRemovals(
   }
 }
 
+function difference({ before, after }: PolicyChange): string[] {
+  if (before === undefined) return [];
+  return [`  - ${JSON.stringify(before)}`, `  + ${JSON.stringify(after)}`];
+}
+
 /** Prints the policy's warnings, or returns its first mistake. */
 async function review(policy: Setting): Promise<Mistake | undefined> {
   try {
@@ -202,7 +207,10 @@ const apply = defineCommand({
     else if (changes.length === 0) print("Nothing to change.");
     else
       print(
-        changes.map(({ summary }) => summary),
+        changes.flatMap((change) => [
+          change.summary,
+          ...(dryRun ? difference(change) : []),
+        ]),
         dryRun ? `Dry run: ${total} not made.` : `Made ${total}.`,
       );
     if (skipped.length > 0) {

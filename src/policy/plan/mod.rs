@@ -21,7 +21,7 @@ use super::limits::parse_skill_ref;
 use super::limits_change::LimitList;
 use super::rules::Rulebook;
 use super::{AgentStatus, ApprovalRule, KeepPolicy, KeptIn, Policy, RiskTier, SkillPolicy};
-use crate::json::{Invalid, Json, Path, name_of};
+use crate::json::{Invalid, Json, Path, name_of, to_json};
 use crate::object;
 
 /// A registry, by name.
@@ -134,14 +134,20 @@ pub struct PolicyChange {
     /// Whether a `set_limits` or `set_keep` change also takes away what the policy leaves out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub removes: Option<bool>,
+    /// The setting that the change replaces or removes. It is null for a skill that had no approval
+    /// rule, and is left out where `summary` says it all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[tsify(optional, type = "unknown")]
+    pub before: Option<Json>,
+    /// What takes the place of `before`. It is null if nothing does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[tsify(optional, type = "unknown")]
+    pub after: Option<Json>,
     /// The id of the row that changes. It is empty when the change makes a new row.
     #[serde(skip)]
     pub id: String,
     #[serde(skip)]
     pub conflict_description: String,
-    /// All of the role's limits after `SetLimits`.
-    #[serde(skip)]
-    pub limits: Option<Json>,
     /// All of the skill's `keep` after `SetKeep`.
     #[serde(skip)]
     pub keep: KeepPolicy,
@@ -316,11 +322,20 @@ impl Planner<'_> {
             subject,
             summary: summary.concat(),
             removes: None,
+            before: None,
+            after: None,
             id: id.into(),
             conflict_description,
-            limits: None,
             keep: KeepPolicy::default(),
         });
+    }
+
+    /// Notes what the change that was added last replaces, and with what.
+    fn note_difference(&mut self, before: &impl Serialize, after: &impl Serialize) {
+        if let Some(change) = self.changes.last_mut() {
+            change.before = Some(to_json(before));
+            change.after = Some(to_json(after));
+        }
     }
 
     fn skills(&mut self) -> Result<(), Invalid> {
@@ -361,6 +376,7 @@ impl Planner<'_> {
             };
             if known.approval != approval && follows_policy {
                 self.add(PolicyAction::SetApproval, &known.id, ["", "", name, ""]);
+                self.note_difference(&known.approval, &approval);
             }
             let keep = KeepPolicy {
                 input: self.kept_in(name, known, &|keep| keep.input),
@@ -368,6 +384,7 @@ impl Planner<'_> {
             };
             if known.keep != keep {
                 self.add(PolicyAction::SetKeep, &known.id, ["", "", name, ""]);
+                self.note_difference(&known.keep, &keep);
                 if let Some(change) = self.changes.last_mut() {
                     let is_lifted = |was: Option<KeptIn>, now: Option<KeptIn>| {
                         was > Some(KeptIn::Chain) && now <= Some(KeptIn::Chain)
@@ -421,9 +438,9 @@ impl Planner<'_> {
                 return Err(Invalid::at(Path::of(&["roles", name, "limits"]), problem));
             }
             self.add(PolicyAction::SetLimits, &known.id, ["", name, "", ""]);
+            self.note_difference(&known.limits, &limits.to_json());
             if let Some(change) = self.changes.last_mut() {
                 change.removes = limits.lacks_any_of(&held).then_some(true);
-                change.limits = Some(limits.to_json());
             }
         }
         Ok(())
@@ -532,6 +549,7 @@ impl Planner<'_> {
                     &known.id,
                     [name, &agent.role, "", ""],
                 );
+                self.note_difference(&known.role, &agent.role);
             }
             if known.pruned && self.is_news(&|policy| policy.agents.contains_key(name)) {
                 self.add(PolicyAction::RestoreAgent, &known.id, [name, "", "", ""]);

@@ -6,12 +6,16 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::{Planner, PolicyAction, PolicyChange, Scope};
-use crate::json::ObjectWriter;
+use crate::json::{ObjectWriter, Value};
 use crate::policy::Policy;
 use crate::policy::rules::{Rule, RuleTotal, Rulebook, RulesChange};
 
+fn value_of<'b>(book: &'b Rulebook, name: &str) -> Option<Value<'b>> {
+    book.values().get(name).map(|value| value.root())
+}
+
 fn value_text<'b>(book: &'b Rulebook, name: &str) -> Option<&'b str> {
-    book.values().get(name).map(|value| value.root().raw())
+    value_of(book, name).map(|value| value.raw())
 }
 
 /// Returns the ids of the rules that both books have, in the order of the first.
@@ -75,6 +79,7 @@ impl Planner<'_> {
                     &rule.id,
                     format!("remove rule {}", rule.id),
                 );
+                self.note_difference(&**rule, &None::<Rule>);
             } else {
                 keep(rule);
             }
@@ -89,6 +94,10 @@ impl Planner<'_> {
                 "",
                 "change the order of the rules".into(),
             );
+            self.note_difference(
+                &shared_order(current, &wanted),
+                &shared_order(&wanted, current),
+            );
         }
 
         // A rule that stays in force keeps the values that it reads, whatever a restart would do to them.
@@ -101,6 +110,9 @@ impl Planner<'_> {
             {
                 let verb = if held.is_some() { "change" } else { "add" };
                 self.add_named(PolicyAction::SetValue, name, format!("{verb} value {name}"));
+                if held.is_some() {
+                    self.note_difference(&value_of(current, name), &value_of(&wanted, name));
+                }
             }
         }
         for name in current.values().keys() {
@@ -112,6 +124,7 @@ impl Planner<'_> {
                     name,
                     format!("remove value {name}"),
                 );
+                self.note_difference(&value_of(current, name), &value_of(&wanted, name));
             }
         }
     }
@@ -127,6 +140,9 @@ impl Planner<'_> {
             Some(_) => format!("change rule {id}"),
         };
         self.add_named(PolicyAction::SetRule, id, summary);
+        if let Some(held) = held {
+            self.note_difference(&**held, rule);
+        }
     }
 
     fn add_named(&mut self, action: PolicyAction, name: &str, summary: String) {
@@ -169,10 +185,9 @@ pub fn rules_change(
             PolicyAction::RemoveRule => change.removed_rules.push(id.clone()),
             PolicyAction::OrderRules => moves_rules = true,
             PolicyAction::SetValue => {
-                let value = wanted.values().get(id).map(|value| value.root());
                 values
                     .get_or_insert_with(ObjectWriter::default)
-                    .put(id, &value);
+                    .put(id, &value_of(&wanted, id));
             }
             PolicyAction::RemoveValue => change.removed_values.push(id.clone()),
             _ => {}

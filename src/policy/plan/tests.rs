@@ -173,7 +173,7 @@ fn the_limits_of_other_skills_stay() {
     )
     .unwrap();
     assert_eq!(
-        changes[0].limits.as_ref().unwrap().as_str(),
+        changes[0].after.as_ref().unwrap().as_str(),
         r#"{"skills":{"pay@1":{"maxAmountPerInvocation":5},"read@1":{"maxInvocationsPerRun":1}}}"#
     );
 }

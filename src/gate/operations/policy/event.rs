@@ -131,7 +131,7 @@ fn add_change(
         PolicyAction::SetLimits => {
             event
                 .limits
-                .insert(role.into(), Limits::read(change.limits.clone()?).ok()?);
+                .insert(role.into(), Limits::read(change.after.clone()?).ok()?);
         }
         PolicyAction::AddConflict => event.new_conflicts.push(conflict(id)),
         PolicyAction::RemoveConflict => event.removed_conflicts.push(conflict(id)),
