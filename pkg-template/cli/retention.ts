@@ -1,5 +1,6 @@
 /** The config's `retention`, under `serve`. The core says what is due. */
 
+import { existsSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import type { Gate } from "../lib/index.js";
@@ -11,6 +12,8 @@ import { syncFolderOf } from "./new-file.js";
 import { counted, warn } from "./terminal.js";
 
 const LOOK_EVERY_MS = 60_000;
+const CLOCK_JUMPED =
+  "the clock is far ahead of the chain's earlier events, so nothing is closed or pruned for a day";
 
 /** Returns what to say of the round, or `undefined` if nothing was due. */
 async function round(
@@ -20,6 +23,7 @@ async function round(
   if (!retention) return undefined;
   const folder = root.fileNamed(retention.archiveTo);
   const steps: string[] = [];
+  const hasFile = (name: string) => existsSync(join(folder, name));
   const report = await applyRetention(
     gate,
     retention.keepFor,
@@ -27,19 +31,23 @@ async function round(
       const made = await mkdir(folder, { recursive: true, mode: 0o700 });
       if (made !== undefined) await syncFolderOf(resolve(made));
       const file = join(folder, name);
+      // A chain is offered again before it is pruned.
+      const isNew = !hasFile(name);
       const count = await archiveInFile(bundle, file, false);
-      steps.push(`archived ${counted(count, "event")} in ${file}`);
+      if (isNew) steps.push(`archived ${counted(count, "event")} in ${file}`);
     },
+    hasFile,
   );
   if (report === null) return undefined;
-  const { closedSessions, pruned } = report;
+  const { closedSessions, pruned, doubtsClock } = report;
   if (closedSessions > 0)
     steps.unshift(`closed ${counted(closedSessions, "idle session")}`);
-  steps.push(
-    pruned.chains + pruned.events > 0
-      ? `pruned ${counted(pruned.events, "event")} from before ${pruned.prunedBefore}`
-      : "nothing was old enough to prune",
-  );
+  if (pruned.chains + pruned.events > 0)
+    steps.push(
+      `pruned ${counted(pruned.events, "event")} from before ${pruned.prunedBefore}`,
+    );
+  else
+    steps.push(doubtsClock ? CLOCK_JUMPED : "nothing was old enough to prune");
   return steps.join("; ");
 }
 

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::ClosedChain;
+use crate::host::Millis;
 
 /// Where a chain begins, and what has become of the chains before it. The default is the origin of
 /// a gate's first chain. Every commit reads this with the head, so the archived chains, which can
@@ -26,6 +27,8 @@ pub struct Origin {
     /// The `seq` of the last pruned chain's last event, or 0. The store holds every later event,
     /// and of the others only those that are still needed.
     pub pruned_through: u64,
+    /// The time at which the pruned chains end. It is `None` if only format 2 has dropped any.
+    pub pruned_before: Option<Millis>,
     /// Whether a prune has yet to delete some of the events up to `pruned_through`.
     pub is_dropping: bool,
     pub earlier_keys: Vec<EarlierKey>,

@@ -1,6 +1,7 @@
 // The config's `retention`. Each `serve` here runs some days ahead of the real clock.
 import assert from "node:assert/strict";
 import { readdirSync, rmSync } from "node:fs";
+import { DatabaseSync } from "node:sqlite";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { checksBy, exits, gateWorkspace, KEYS } from "../support/command.mjs";
@@ -124,11 +125,76 @@ test("a failed archive is said and prunes nothing, and a later round makes up fo
 
   rmSync(space.path("archive"));
   assert.match(await roundOn(31), /archived .*; pruned/);
-  space.write("first.json", first);
-  exits(
-    0,
-    await space.run(["verify", "first.json", ...archives(), "--unpinned"]),
+  assert.equal(space.read(archives()[0]), first);
+  exits(0, await space.run(["verify", ...archives(), "--unpinned"]));
+});
+
+test("a chain whose archive is damaged is not pruned", async (t) => {
+  const { space, archives, roundOn, workOn } = scene(t);
+  await workOn(0, call);
+  await roundOn(7.5);
+  await roundOn(15);
+  space.write(archives()[0], "{}");
+  assert.match(await roundOn(18), /^error: retention: .*chain-000000000001-/);
+  const { items } = await workOn(18, (admin) => admin.gate.calls());
+  assert.equal(items.length, 1);
+});
+
+test("a change of key by hand leaves no gap in the folder", async (t) => {
+  const { space, archives, roundOn, workOn } = scene(t);
+  await workOn(0, call);
+  const rollover = "store rollover --out hand.json --new-key next.pem";
+  exits(0, await space.run(rollover.split(" ")));
+  space.write("governed-tools.json", {
+    ...space.config,
+    signingKeyFile: "next.pem",
+  });
+  await roundOn(7.5);
+  assert.equal(archives().length, 2);
+  assert.equal(space.read(archives()[0]), space.read("hand.json"));
+});
+
+test("a clock that is far behind stops the round", async (t) => {
+  const { archives, roundOn, workOn } = scene(t);
+  await workOn(0, call);
+  assert.match(
+    await roundOn(-2000),
+    /^error: retention: the clock is .* behind/,
   );
+  assert.match(await roundOn(7.5), /nothing was old enough/);
+  assert.equal(archives().length, 1);
+});
+
+test("a clock that jumps far ahead is believed only after a day", async (t) => {
+  const { roundOn, workOn } = scene(t);
+  await workOn(0, call);
+  await roundOn(7.5);
+  for (const day of [400, 400.5])
+    assert.match(await roundOn(day), /nothing is closed or pruned/);
+  const { items } = await workOn(400.5, (admin) => admin.gate.sessions());
+  assert.deepEqual(
+    items.map(({ session }) => session.status),
+    ["open"],
+  );
+  assert.match(await roundOn(401.1), /closed 1 idle session;.* pruned \d+/);
+});
+
+test("a session whose last calls were pruned early is not taken for idle", async (t) => {
+  const { space, roundOn, workOn } = scene(t);
+  const id = await workOn(0, call);
+  await workOn(6, ({ proxy }) =>
+    proxy.check(id, { agentName: "bot", skillRef: "read@1", input: {} }),
+  );
+  for (const line of [
+    "store rollover --out hand.json",
+    "store prune --before 2999-01-01",
+  ])
+    exits(0, await space.run(line.split(" "), onDay(6)));
+  const db = new DatabaseSync(space.path(space.config.database));
+  db.exec("DELETE FROM governed_links");
+  db.close();
+  assert.doesNotMatch(await roundOn(13.5), /idle/);
+  assert.match(await roundOn(17), /closed 1 idle session/);
 });
 
 test("a reload turns it on", async (t) => {

@@ -172,6 +172,89 @@ export function pruneSuite(name, newPlace) {
       assert.equal(await holds(desk, "long-lived"), false);
     });
 
+    test("a chain that closes while the clock is behind has the time of its latest event", async (t) => {
+      const desk = await office(t);
+      desk.clock.now += DAY;
+      const workedAt = desk.clock.now;
+      await work(desk, "fresh");
+      desk.clock.now -= 2000 * DAY;
+      await rollOver(desk.gate);
+      desk.clock.now = workedAt + DAY;
+      const report = await desk.gate.prune({ before: iso(workedAt - DAY) });
+      assert.equal(report.chains, 0);
+      assert.equal((await pruneAll(desk.gate)).prunedBefore, iso(workedAt));
+    });
+
+    test("an event that waits for its receiver can still be erased", async (t) => {
+      const desk = await office(t);
+      const fetch = async () => new Response("", { status: 503 });
+      const notify = [{ url: "http://receiver.invalid", fetch }];
+      const { gate, runner, admin } = await desk.another({ notify });
+      const subject = "customer-7";
+      const { session } = await runner.proxy.openSession({
+        label: "l",
+        subject,
+      });
+      await runner.proxy.check(session.id, {
+        agentName: "bot",
+        skillRef: "pay@1",
+        input: { amount: 5, note: "undelivered" },
+      });
+      await runner.proxy.closeSession(session.id);
+      await rollOverAndPrune(gate);
+      const wasHeld = await holds(desk, "undelivered");
+      const { sessions } = await admin.gate.erase({ subject }, "they asked");
+      await gate.close();
+      assert.deepEqual([wasHeld, sessions], [true, 1]);
+      assert.equal(await holds(desk, "undelivered"), false);
+    });
+
+    test("a call that stays keeps its approval and its record, also for a rebuild", async (t) => {
+      const desk = await office(t);
+      const { proxy } = desk.runner;
+      const pay = (amount) =>
+        proxy.check(desk.sessionId, {
+          agentName: "bot",
+          skillRef: "pay@1",
+          input: { amount },
+          callRef: `pay-${amount}`,
+        });
+      async function approvedCall(amount) {
+        const { approvalId } = await pay(amount);
+        await desk.as("first").approvals.decide(approvalId, "approved");
+        return (await pay(amount)).checkId;
+      }
+      await approvedCall(5);
+      const checkId = await approvedCall(6);
+      await proxy.record(desk.sessionId, { checkId, output: "paid" });
+      desk.clock.now += 2 * DAY;
+      await rollOver(desk.gate);
+      await proxy.record(desk.sessionId, { checkId, output: "a repeat" });
+      const shown = async ({ admin }) => ({
+        calls: (await admin.gate.calls()).items.filter(
+          ({ outcome }) => outcome !== "asked",
+        ),
+        approvals: (await admin.gate.approvals()).items,
+      });
+      const before = await shown(desk);
+      assert.deepEqual(
+        before.calls.map(({ outcome, approvers }) => [
+          outcome,
+          approvers.length,
+        ]),
+        [
+          ["succeeded", 1],
+          ["unrecorded", 1],
+        ],
+      );
+      await pruneAll(desk.gate);
+      assert.deepEqual(await shown(desk), before);
+
+      await desk.gate.close();
+      await desk.query("DELETE FROM governed_links");
+      assert.deepEqual(await shown(await desk.another()), before);
+    });
+
     test("a row that was erased under a key in between can still be read", async (t) => {
       const desk = await office(t);
       const sessionId = await work(desk, "to-erase");

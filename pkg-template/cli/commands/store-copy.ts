@@ -12,7 +12,7 @@ import { describe, Exit, Failure, UsageError } from "../failure.js";
 import { visitGate } from "../open-gate.js";
 import { openPostgres } from "../postgres.js";
 import { type PostgresUrl, readPostgresUrl } from "../postgres-url.js";
-import { counted, print, warn } from "../terminal.js";
+import { print, warn } from "../terminal.js";
 
 const HELP = `Usage: governed-tools store copy --to URL [options]
 
@@ -112,7 +112,7 @@ export const command = defineCommand({
       );
     }
     print(
-      `Copied ${counted(original.count, "event")} to ${url.name}, and verified them.`,
+      `Copied ${file} to ${url.name}, and verified the copy.`,
       `${file} decides nothing any more. Give the URL as the config's database, or in ${Variable.DatabaseUrl}.`,
     );
     return Exit.Ok;

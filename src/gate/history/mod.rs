@@ -8,6 +8,7 @@
 mod audit;
 mod changes;
 mod entry;
+mod kept;
 mod links;
 mod memory;
 mod past;
@@ -15,6 +16,7 @@ mod project;
 mod query;
 mod tables;
 
+pub use self::kept::Kept;
 pub(crate) use audit::Audit;
 pub use changes::{Change, Changes};
 pub(crate) use entry::{Entry, mismatch};

@@ -148,16 +148,6 @@ impl Tx<'_> {
         self.entry(Query::at(table, seq).with(Column::Id, id))
     }
 
-    /// Fails with `event_archived` if what has this id was pruned, so that it does not read as
-    /// something that never was.
-    pub fn require_unpruned(&self, id: &str) -> Result<()> {
-        let seq = seq_of(id);
-        if is_uuid(id) && seq > 0 && self.is_pruned(seq) {
-            self.event(seq)?;
-        }
-        Ok(())
-    }
-
     /// Returns a session whether it is open or closed. A closed one has no counts.
     pub fn find_session(&self, id: &str) -> Result<Option<Rc<Session>>> {
         if let Some(live) = self.state.session(id)? {
@@ -282,6 +272,12 @@ impl Tx<'_> {
         after_seq: u64,
         limit: usize,
     ) -> Result<Vec<SessionEntry>> {
+        // A session that began in a pruned chain may have been in use until that chain ended. Its
+        // row does not say so if it was built after the prune.
+        let after_seq = match self.pruned_before()? {
+            Some(at) if at >= before => after_seq.max(self.chain().origin.pruned_through),
+            _ => after_seq,
+        };
         let query = Query::of(Table::Sessions)
             .with(Column::Status, name_of(&SessionStatus::Open))
             .and(Condition::Below(Column::LastAt, iso(before.max(0))));

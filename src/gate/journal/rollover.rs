@@ -20,11 +20,13 @@ impl Tx<'_> {
         seq <= self.chain().origin.pruned_through
     }
 
-    /// Returns when the oldest whole chain began, or `None` if nothing was ever pruned.
+    /// Returns the time at which the pruned chains end, or `None` if nothing was ever pruned.
     pub fn pruned_before(&self) -> Result<Option<Millis>> {
-        match self.chain().origin.pruned_through {
-            0 => Ok(None),
-            seq => self.event(seq + 1)?.occurred_at().map(Some),
+        let origin = &self.chain().origin;
+        match (origin.pruned_through, origin.pruned_before) {
+            (0, _) => Ok(None),
+            (_, Some(at)) => Ok(Some(at)),
+            (seq, None) => self.event(seq + 1)?.occurred_at().map(Some),
         }
     }
 
@@ -53,13 +55,16 @@ impl Tx<'_> {
             "headHash": old.tip.hash, "instanceId": old.instance_id,
             "keyFingerprint": key.public().fingerprint(), "snapshotSha256": snapshot,
         };
+        // A prune goes by this time, so a clock that is behind must not make the chain look old.
+        let latest = self.state.latest_time_after(old.origin.after_seq)?;
+        let closed_at = latest.unwrap_or(self.now).max(self.now);
         let origin = Origin {
             after_seq: old.tip.seq,
             key: next_key.public().to_hex(),
             snapshot,
             snapshot_format: Some(FORMAT),
             converted_to: None,
-            unarchived: ClosedChain::of(old.manifest(&key, &iso(self.now)).into_string()),
+            unarchived: ClosedChain::of(old.manifest(&key, &iso(closed_at)).into_string()),
             earlier_keys: earlier_keys(old, &key, next_key),
             lookup_key: Some(self.lookup_key_for(next_key)?),
             ..Origin::clone(&old.origin)

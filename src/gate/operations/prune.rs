@@ -1,7 +1,7 @@
 //! Prune, which is the only way in which events are deleted.
 //!
 //! 1. One commit says which archived chains are pruned. From then on readers are told so.
-//! 2. Their events are dropped in slices, but for those that are still needed.
+//! 2. Their events are dropped in slices, but for those that `Kept` says are still needed.
 //! 3. One commit says that this is done. Until then, any prune finishes it.
 //!
 //! Each prune looks again at what the earlier ones kept.
@@ -15,6 +15,7 @@ use crate::audit::ClosedChain;
 use crate::calendar::Timestamp;
 use crate::error::Result;
 use crate::gate::events::{ChainDropped, ChainPruned, Event};
+use crate::gate::history::Kept;
 use crate::gate::journal::{Access, StoredEvent, Tx};
 use crate::gate::state::Forget;
 use crate::host::Millis;
@@ -54,7 +55,12 @@ impl Gate {
             .maintain(Access::Checkpoint, move |tx| {
                 let chains = chains_to_prune(tx, before)?;
                 if let Some(last) = chains.last() {
-                    begin_dropping(tx, last.last_seq, last.closed_at)?;
+                    // The last to close has not the latest time, if the clock was set back.
+                    let times = chains.iter().map(|chain| chain.closed_at);
+                    let latest = times
+                        .filter(|at| *at < before)
+                        .fold(last.closed_at, Millis::max);
+                    begin_dropping(tx, last.last_seq, latest)?;
                 }
                 Ok(chains.len())
             })
@@ -84,10 +90,12 @@ impl Gate {
             return Ok(());
         };
         let through = origin.pruned_through;
+        let kept = self.find_kept(through).await?;
         let mut slices = PrunedEvents::through(through);
         while let Some(events) = slices.next(self).await? {
+            let kept = kept.clone();
             let has_needless = self.maintain(Access::Read, move |tx| {
-                Ok(needless(tx, &events)?.contains(&true))
+                Ok(needless(tx, &events, &kept)?.contains(&true))
             });
             if has_needless.await? {
                 return self
@@ -101,6 +109,18 @@ impl Gate {
             }
         }
         Ok(())
+    }
+
+    /// Reads the pruned events through this seq, to learn what stays before any of them goes.
+    async fn find_kept(self: &Rc<Self>, through: u64) -> Result<Rc<Kept>> {
+        let kept = Rc::new(Kept::default());
+        let mut slices = PrunedEvents::through(through);
+        while let Some(events) = slices.next(self).await? {
+            let kept = kept.clone();
+            self.maintain(Access::Read, move |tx| needless(tx, &events, &kept))
+                .await?;
+        }
+        Ok(kept)
     }
 
     /// Finishes the prune that is under way, if any, and returns how many events it has deleted.
@@ -119,12 +139,14 @@ impl Gate {
                 origin.is_dropping && origin.pruned_through == through
             };
             let is_in_memory = !self.journal.has_store();
+            let kept = self.find_kept(through).await?;
             let mut slices = PrunedEvents::through(through);
             let mut is_complete = true;
             while is_complete && let Some(events) = slices.next(self).await? {
+                let kept = kept.clone();
                 let slice = self.maintain(Access::Write, move |tx| {
                     is_under_way(tx)
-                        .then(|| drop_needless(tx, &events, is_in_memory))
+                        .then(|| drop_needless(tx, &events, &kept, is_in_memory))
                         .transpose()
                 });
                 let count = slice.await?;
@@ -182,12 +204,16 @@ impl PrunedEvents {
 }
 
 fn begin_dropping(tx: &mut Tx, through_seq: u64, before: Millis) -> Result<()> {
+    // It goes back only from a time that is yet to come, which a wrong clock gave it.
+    let so_far = tx.pruned_before()?.filter(|at| *at <= tx.now);
+    let pruned_before = so_far.unwrap_or(before).max(before);
     let pruned = ChainPruned {
         through_seq,
         before: Timestamp(before),
     };
     tx.change_origin(Event::ChainPruned(pruned), |origin| {
         origin.pruned_through = through_seq;
+        origin.pruned_before = Some(pruned_before);
         origin.is_dropping = true;
     })
 }
@@ -207,23 +233,21 @@ fn end_dropping(tx: &mut Tx, through_seq: u64) -> Result<()> {
 }
 
 /// Returns for each of these pruned events whether it can go.
-fn needless(tx: &Tx, events: &[StoredEvent]) -> Result<Vec<bool>> {
-    let is_needless = |event: &StoredEvent| {
-        event.with_header(|header| {
-            let event = event.read()?;
-            let pruned_through = tx.chain().origin.pruned_through;
-            Ok(!tx.history_needs(header, &event, pruned_through)?
-                && !tx.state.needs_event(header, &event, tx.now)?)
-        })
-    };
+fn needless(tx: &Tx, events: &[StoredEvent], kept: &Kept) -> Result<Vec<bool>> {
+    let is_needless = |event| Ok(!kept.keeps(tx, event)?);
     events.iter().map(is_needless).collect()
 }
 
 /// Returns how many of the events it has dropped.
-fn drop_needless(tx: &Tx, events: &[StoredEvent], is_in_memory: bool) -> Result<usize> {
+fn drop_needless(
+    tx: &Tx,
+    events: &[StoredEvent],
+    kept: &Kept,
+    is_in_memory: bool,
+) -> Result<usize> {
     let origin = &tx.chain().origin;
     let mut dropped = 0;
-    for (event, is_needless) in events.iter().zip(needless(tx, events)?) {
+    for (event, is_needless) in events.iter().zip(needless(tx, events, kept)?) {
         if is_needless {
             tx.state.forget(Forget::WholeEvent(event.seq));
             dropped += 1;

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use super::approvals::readable_approval;
 use super::listing::{Listing, Paging, PartialEntry, page_of_rows};
+use super::pruned_ids::is_pruned_id;
 use super::scan::Scan;
 use super::session_reads::ShownParties;
 use super::{Gate, OperationResult, require_reader};
@@ -11,7 +12,7 @@ use crate::calendar::{HOUR, iso};
 use crate::error::Result;
 use crate::gate::events::{ApprovalRequested, Event};
 use crate::gate::history::{Column, Query, Table, cell_of_name};
-use crate::gate::journal::{StoredEvent, Tx};
+use crate::gate::journal::{StoredEvent, Tx, archived};
 use crate::gate::rows::{Direction, Place};
 use crate::gate::state::approvals::{ApprovalFilter, ApprovalRow};
 use crate::gate::state::lists::List;
@@ -186,7 +187,9 @@ impl Gate {
         drafter: Drafter,
     ) -> OperationResult<Option<Json>> {
         let partial = self.read(caller, move |gate, tx| {
-            tx.require_unpruned(&id)?;
+            if is_pruned_id(tx, &id)? {
+                return Err(archived().into());
+            }
             Ok(drafter(gate, tx, readable_approval(tx, &id)?, None)?)
         });
         let PartialEntry { events, finish } = partial.await?;

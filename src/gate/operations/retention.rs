@@ -12,14 +12,17 @@ use super::Gate;
 use super::prune::{PruneReport, chains_to_prune};
 use super::sessions::end_session;
 use crate::calendar::{DAY, HOUR, Timestamp};
-use crate::error::Result;
+use crate::error::{Error, ErrorCode, Result};
 use crate::gate::events::{Event, RetentionClaimed};
 use crate::gate::journal::{Access, Export, Tx};
+use crate::gate::state::clock::ClockFit;
 use crate::host::{LocalFuture, Millis};
 
 const WEEK: Millis = 7 * DAY;
 const LEASE_MS: Millis = HOUR;
 const SESSIONS_IN_A_SLICE: usize = 8;
+const CLOCK_IS_BEHIND: &str = "the clock is over a day behind the chain's events, so nothing was \
+    archived, closed or pruned; check the clock of each gate";
 
 /// Archives the bundle under this file name, and returns whether it read the bundle to the end.
 pub type NamedArchive<'a> = &'a dyn Fn(&str, Export) -> LocalFuture<'static, Result<bool>>;
@@ -30,6 +33,8 @@ pub type NamedArchive<'a> = &'a dyn Fn(&str, Export) -> LocalFuture<'static, Res
 pub struct RetentionReport {
     pub closed_sessions: usize,
     pub pruned: PruneReport,
+    /// Whether something looks old, and was left because the clock has just jumped ahead.
+    pub doubts_clock: bool,
 }
 
 /// The work that a round is to do.
@@ -39,6 +44,9 @@ struct Round {
     cutoff: Millis,
     /// The seq after which the chain begins, if it is time to close it.
     chain_to_close: Option<u64>,
+    clock: ClockFit,
+    /// Whether any session or chain is past keeping.
+    has_old: bool,
 }
 
 /// Returns `None` if nothing is due, or if a lease is running.
@@ -52,15 +60,21 @@ fn due(tx: &Tx, keep_for: Millis) -> Result<Option<Round>> {
     let began_at = tx.event(origin.after_seq + 1)?.occurred_at()?;
     // A chain that began far ahead of the clock is closed too, or it would grow until then.
     let is_old = (tx.now - began_at).abs() >= WEEK.min(keep_for);
+    let cutoff = tx.now - keep_for;
     let round = Round {
-        cutoff: tx.now - keep_for,
+        cutoff,
         chain_to_close: is_old.then_some(origin.after_seq),
+        clock: tx.state.clock_fit(tx.now)?,
+        has_old: !chains_to_prune(tx, cutoff)?.is_empty()
+            || !tx.idle_sessions(cutoff, 0, 1)?.is_empty(),
     };
+    // A gate whose clock is behind takes the lease too. So it complains once an hour, and if it is
+    // the chain's time that was wrong, these events show that within a day.
     let is_due = is_old
+        || round.has_old
+        || round.clock == ClockFit::Behind
         || origin.unarchived.is_some()
-        || origin.is_dropping
-        || !chains_to_prune(tx, round.cutoff)?.is_empty()
-        || !tx.idle_sessions(round.cutoff, 0, 1)?.is_empty();
+        || origin.is_dropping;
     Ok(is_due.then_some(round))
 }
 
@@ -84,20 +98,28 @@ impl Gate {
         self: &Rc<Self>,
         keep_for: Millis,
         archive: NamedArchive<'_>,
+        has_file: &dyn Fn(&str) -> bool,
     ) -> Result<Option<RetentionReport>> {
         self.require_open()?;
         let Some(round) = self.lease_round(keep_for).await? else {
             return Ok(None);
         };
-        let closed_sessions = self.close_idle_sessions(round.cutoff).await?;
+        let cutoff = match round.clock {
+            ClockFit::Steady => round.cutoff,
+            ClockFit::Jumped => Millis::MIN,
+            ClockFit::Behind => return Err(Error::new(ErrorCode::GateBusy, CLOCK_IS_BEHIND)),
+        };
+        let closed_sessions = self.close_idle_sessions(cutoff).await?;
         self.archive_if_closed(archive).await?;
         if let Some(after_seq) = round.chain_to_close {
             self.close_chain(None, after_seq).await?;
             self.archive_if_closed(archive).await?;
         }
+        self.restock(cutoff, archive, has_file).await?;
         Ok(Some(RetentionReport {
             closed_sessions,
-            pruned: self.prune(round.cutoff).await?,
+            pruned: self.prune(cutoff).await?,
+            doubts_clock: round.has_old && round.clock == ClockFit::Jumped,
         }))
     }
 
@@ -132,6 +154,32 @@ impl Gate {
             self.host.next_turn().await;
         }
         Ok(closed)
+    }
+
+    /// Archives again each chain whose file is missing, since it may be lost, or a rollover by hand
+    /// wrote it elsewhere. One that is about to be pruned is offered in any case, which checks it.
+    async fn restock(
+        self: &Rc<Self>,
+        cutoff: Millis,
+        archive: NamedArchive<'_>,
+        has_file: &dyn Fn(&str) -> bool,
+    ) -> Result<()> {
+        let (chains, to_prune) = self
+            .maintain(Access::Read, move |tx| {
+                Ok((
+                    tx.state.archived_chains()?,
+                    chains_to_prune(tx, cutoff)?.len(),
+                ))
+            })
+            .await?;
+        for (index, chain) in chains.iter().enumerate() {
+            let name = chain.file_name();
+            if index < to_prune || !has_file(&name) {
+                self.hand_over(chain, &|export| archive(&name, export))
+                    .await?;
+            }
+        }
+        Ok(())
     }
 
     async fn archive_if_closed(self: &Rc<Self>, archive: NamedArchive<'_>) -> Result<()> {

@@ -131,7 +131,11 @@ impl Gate {
         self.finish_rollover().await.map_err(unfinished(ARCHIVED))
     }
 
-    async fn hand_over(self: &Rc<Self>, closed: &ClosedChain, archive: Archive<'_>) -> Result<()> {
+    pub(super) async fn hand_over(
+        self: &Rc<Self>,
+        closed: &ClosedChain,
+        archive: Archive<'_>,
+    ) -> Result<()> {
         if archive(Export::of_closed_chain(&self.journal, closed)).await? {
             Ok(())
         } else {

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use super::listing::{Listing, Paging};
+use super::pruned_ids::is_pruned_id;
 use super::sessions::{visible_session, with_label};
 use super::{Gate, OperationError, OperationResult};
 use crate::error::Result;
@@ -10,7 +11,7 @@ use crate::gate::events::{DenialCode, Event};
 use crate::gate::history::{
     Column, Condition, Link, Query, Table, cell_of_email, mismatch, seq_of,
 };
-use crate::gate::journal::{Lookup, StoredEvent, Tx};
+use crate::gate::journal::{Lookup, StoredEvent, Tx, archived};
 use crate::gate::rows::Direction;
 use crate::gate::state::approvals::ApprovalRow;
 use crate::gate::state::registry::Registry;
@@ -156,7 +157,9 @@ impl Gate {
     ) -> OperationResult<ProxySession> {
         let session = self
             .read(caller, move |_, tx| {
-                tx.require_unpruned(&id)?;
+                if is_pruned_id(tx, &id)? {
+                    return Err(archived().into());
+                }
                 visible_session(tx, &id)
             })
             .await?;
