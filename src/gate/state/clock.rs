@@ -47,6 +47,19 @@ impl Moment {
     };
 }
 
+/// How a reading of the clock fits the times on the chain.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ClockFit {
+    Steady,
+    /// It is over a day behind them.
+    Behind,
+    /// It has jumped far ahead of them, within the last day.
+    Jumped,
+}
+
+/// A gate that applies `retention` has an event each week, so a longer gap may be a wrong clock.
+const JUMP_MS: Millis = 8 * DAY;
+
 /// All times are in seconds, so a busy gate writes this row once a second.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct ChainClock {
@@ -57,6 +70,8 @@ pub(super) struct ChainClock {
     counted_to: u64,
     /// Since when every event has been more than a day behind `counted_to`.
     behind_since: Option<u64>,
+    /// When the last gap of over `JUMP_MS` ended.
+    jumped_to: u64,
     brief: u64,
     long: u64,
 }
@@ -95,6 +110,9 @@ impl ChainClock {
         }
         if second > self.counted_to {
             let gap = second - self.counted_to;
+            if gap > seconds(JUMP_MS) {
+                clock.jumped_to = second;
+            }
             clock.brief += gap.min(Tempo::Brief.longest_gap());
             clock.long += gap.min(Tempo::Long.longest_gap());
             clock.counted_to = second;
@@ -136,6 +154,21 @@ impl State {
 
     pub(super) fn has_come(&self, moment: Moment) -> Result<bool> {
         Ok(moment.second <= self.clock()?.count(moment.tempo))
+    }
+
+    pub fn clock_fit(&self, now: Millis) -> Result<ClockFit> {
+        let clock = self.clock()?;
+        let second = seconds(now);
+        let day = seconds(DAY);
+        Ok(if second + day < clock.counted_to {
+            ClockFit::Behind
+        } else if second > clock.counted_to + seconds(JUMP_MS)
+            || second.abs_diff(clock.jumped_to) < day
+        {
+            ClockFit::Jumped
+        } else {
+            ClockFit::Steady
+        })
     }
 
     /// Returns the furthest that the clock has got, if an event after `seq` took it there.

@@ -6,7 +6,7 @@ pub mod approvals;
 mod budgets;
 pub mod calls;
 mod chains;
-mod clock;
+pub mod clock;
 pub mod configured;
 mod departures;
 pub mod erasures;
