@@ -30,17 +30,26 @@ impl GateHandle {
         }))
     }
 
-    /// `archive` gets a file name and an `ExportHandle`.
+    /// `archive` gets a file name and an `ExportHandle`. `has_file` gets a file name.
     #[wasm_bindgen(js_name = applyRetention)]
-    pub fn apply_retention(&self, keep_for_ms: f64, archive: Function) -> Promise {
+    pub fn apply_retention(
+        &self,
+        keep_for_ms: f64,
+        archive: Function,
+        has_file: Function,
+    ) -> Promise {
         let gate = self.0.clone();
         promise(async move {
             let archive = |name: &str, export| {
                 let named = archive.bind1(&JsValue::UNDEFINED, &name.into());
                 ExportHandle::hand_to(named.unchecked_ref(), export)
             };
+            let has_file = |name: &str| {
+                let answer = has_file.call1(&JsValue::UNDEFINED, &name.into());
+                answer.is_ok_and(|answer| answer.is_truthy())
+            };
             let report = gate
-                .apply_retention(keep_for_ms as Millis, &archive)
+                .apply_retention(keep_for_ms as Millis, &archive, &has_file)
                 .await?;
             Ok(parse(to_json(&report).as_str())?)
         })

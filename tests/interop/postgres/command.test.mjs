@@ -155,7 +155,7 @@ test("store copy moves a gate with its approvals, and the source then refuses to
 
   assert.match(
     exits(0, await copy(space, database)).stdout,
-    /Copied \d+ events to postgres:.*verified/,
+    /Copied .*\.db to postgres:.*verified/,
   );
   assert.deepEqual(
     eventsIn(await space.run(["export"], database)),
