@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::kept::{Held, Shelf};
-use crate::crypto::sha256_hex;
+use crate::crypto::{hex, hmac_sha256};
 use crate::govern::{Outcome, Record};
 use crate::json::{CanonicalJson, Document, Nulls, to_json};
 use crate::limits::PAYLOAD_DEPTH;
@@ -14,28 +14,31 @@ use crate::policy::Keep;
 
 /// The note of a call that was allowed, and has not ended.
 #[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct AllowedCall {
     pub session_id: String,
     pub check_id: String,
-    /// The result of `hash_of_input`. The arguments themselves are not kept.
-    pub input_sha256: Option<String>,
+    /// The result of `tag_of_input`. The arguments themselves are not kept.
+    pub input_tag: Option<String>,
     pub keep: Keep,
 }
 
-/// Returns the SHA-256 of the input's canonical JSON, or `None` for a text that no check would have
-/// accepted.
-pub fn hash_of_input(input: &str) -> Option<String> {
-    let document = Document::parse(input, PAYLOAD_DEPTH).ok()?;
-    Some(sha256_hex(
-        CanonicalJson::of(document.root()).ok()?.as_str(),
-    ))
+/// Returns what stands for a call's arguments, or `None` for a text that no check would have
+/// accepted. A note may outlive its session's erasure, so `secret` must be in no note and no store.
+pub fn tag_of_input(secret: &str, call_ref: &str, input: &str) -> Option<String> {
+    let key = hmac_sha256(secret.as_bytes(), &["hook note:", call_ref]);
+    Some(hex(&hmac_sha256(&key, &[canonical(input)?.as_str()])))
+}
+
+fn canonical(input: &str) -> Option<CanonicalJson> {
+    CanonicalJson::of(Document::parse(input, PAYLOAD_DEPTH).ok()?.root()).ok()
 }
 
 /// Returns true unless `input` is known to be what was checked. Another hook, or a person at the
 /// host's prompt, can change the arguments after the check.
-pub fn input_differs(checked_sha256: Option<&str>, input: &str) -> bool {
-    checked_sha256.is_none() || checked_sha256 != hash_of_input(input).as_deref()
+pub fn input_differs(checked: &str, input: &str) -> bool {
+    let both = canonical(checked).zip(canonical(input));
+    both.is_none_or(|(checked, input)| checked.as_str() != input.as_str())
 }
 
 /// Writes the note, as the hook's first half does after an allow. A note that cannot be written
@@ -51,7 +54,13 @@ fn read_note(text: &str) -> Option<AllowedCall> {
 
 /// Keeps the call's record for `Held::send`, as the hook's second half does. Returns `None` if
 /// there is no note of the call, and the caller then asks the gate for its check.
-pub fn keep_outcome(shelf: &Shelf, call_ref: &str, input: &str, outcome: Outcome) -> Option<Held> {
+pub fn keep_outcome(
+    shelf: &Shelf,
+    secret: &str,
+    call_ref: &str,
+    input: &str,
+    outcome: Outcome,
+) -> Option<Held> {
     let (note, file) = shelf.take_note(call_ref)?;
     let Some(call) = read_note(&note) else {
         // Left alone, the file would pass for a record that was cut short.
@@ -59,7 +68,8 @@ pub fn keep_outcome(shelf: &Shelf, call_ref: &str, input: &str, outcome: Outcome
         return None;
     };
     let record = Record {
-        input_differs: input_differs(call.input_sha256.as_deref(), input),
+        input_differs: call.input_tag.is_none()
+            || call.input_tag != tag_of_input(secret, call_ref, input),
         ..Record::new(call.session_id, call.check_id, outcome, None)
     };
     Some(shelf.hold(file, record, call.keep))

@@ -1,6 +1,6 @@
 //! Overwrites or deletes what an operation has asked to forget, in that operation's own commit.
 
-use super::privacy::erased;
+use super::privacy::{erased, shows_values};
 use super::stored::seal;
 use super::{Journal, StoredEvent};
 use crate::error::Result;
@@ -8,7 +8,7 @@ use crate::gate::events::Event;
 use crate::gate::state::Forget;
 use crate::gate::state::approvals::digest_of;
 use crate::gate::store::{Batch, EventRow, Overwrite};
-use crate::json::Document;
+use crate::json::{Document, Value};
 use crate::limits::BUNDLE_DEPTH;
 
 /// Rows are read this many at a time, since the lock is held meanwhile and the store may be remote.
@@ -27,6 +27,8 @@ pub struct ErasureSlices<'a> {
     rows_in_a_read: usize,
     /// Rows that are read but not yet looked at.
     rows: std::vec::IntoIter<EventRow>,
+    /// How many of the events looked at have values on the chain.
+    pub events_on_chain: u64,
 }
 
 impl ErasureSlices<'_> {
@@ -43,6 +45,8 @@ impl ErasureSlices<'_> {
                 self.read_more().await?;
                 continue;
             };
+            let event = Document::parse(row.event.as_str(), BUNDLE_DEPTH);
+            self.events_on_chain += u64::from(event.is_ok_and(|it| has_values_on_chain(it.root())));
             if !is_erased(&row.private) {
                 bytes += row.event.len() + row.private.len();
                 slice.push(row.seq);
@@ -63,6 +67,16 @@ impl ErasureSlices<'_> {
     }
 }
 
+fn has_values_on_chain(event: Value) -> bool {
+    shows_values(&event.get("event_type").text(), event.get("payload"))
+}
+
+impl StoredEvent {
+    pub fn has_values_on_chain(&self) -> bool {
+        has_values_on_chain(self.root())
+    }
+}
+
 /// Whether a row certainly has nothing left to erase, as after an erasure that was cut short.
 fn is_erased(private: &str) -> bool {
     let is_blank = |row: Document| {
@@ -79,6 +93,7 @@ impl Journal {
             unread: seqs,
             rows_in_a_read: 2,
             rows: Default::default(),
+            events_on_chain: 0,
         }
     }
 

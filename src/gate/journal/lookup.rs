@@ -1,5 +1,5 @@
 //! Keyed hashes by which sessions are found. The key is not in the store, so the store alone cannot
-//! confirm a guess of a subject or a reference.
+//! confirm a guess of a subject, a reference or a rule's `per` value.
 
 use super::{Journal, Tx};
 use crate::audit::{Origin, WrappedLookupKey};
@@ -54,6 +54,11 @@ impl Tx<'_> {
 
     pub fn lookup(&self, lookup: Lookup) -> Result<String> {
         Ok(lookup.hash(self.lookup_key()?))
+    }
+
+    /// Returns the key under which rules' totals are named.
+    pub fn totals_key(&self) -> Result<String> {
+        Ok(self.lookup_key()?.seal("totals"))
     }
 
     /// Returns the lookup key as the origin of a chain under `next_key` holds it.

@@ -5,11 +5,13 @@
 
 mod blanking;
 mod busiest;
+mod on_chain;
 mod reading;
 
 use std::cell::Cell;
 
 pub(super) use self::blanking::erased;
+pub(super) use self::on_chain::shows_values;
 use super::Tx;
 use super::reveal::kept_hash;
 use crate::crypto::{hex, sha256_hex};
@@ -93,7 +95,6 @@ fn credential_field(event: &Event) -> Option<&'static str> {
     match event {
         Event::SkillPublished(skill) if skill.implementation.is_some() => Some("implementation"),
         Event::AgentCreated(agent) if agent.model_config.is_some() => Some("modelConfig"),
-        Event::TotalsKeyed(_) => Some("secret"),
         Event::PaymentDecided(decided) if decided.purchase_fingerprint.is_some() => {
             Some("purchaseFingerprint")
         }
@@ -123,10 +124,11 @@ fn off_chain(
     };
     let began_at = began_at(began_with);
     let Keep { input, output } = registry.keep_of(skill_ref, began_at, fallback);
-    let quotes_input = event
-        .as_denial()
-        .is_none_or(|denial| denial.code.may_quote_input());
-    let reason = if quotes_input { input } else { KeptIn::Chain };
+    let reason = if may_quote_input(event) {
+        input
+    } else {
+        KeptIn::Chain
+    };
     // A `redact` that was written for the arguments would miss the copies and the secrets in these.
     let beside_input = if is_redacted {
         input.max(KeptIn::Private)
@@ -165,6 +167,13 @@ fn off_chain(
         .into_iter()
         .filter(|(_, place)| *place != KeptIn::Chain)
         .collect()
+}
+
+/// Returns whether the `reason` of a call's event may quote an argument.
+fn may_quote_input(event: &Event) -> bool {
+    event
+        .as_denial()
+        .is_none_or(|denial| denial.code.may_quote_input())
 }
 
 /// An MCP server on stdio does not say which of its open calls a question is for. Such an answer

@@ -30,6 +30,13 @@ pub enum EraseTarget {
     Subject(String),
 }
 
+/// What an erasure has done, and what it could not reach.
+#[derive(Default)]
+pub struct ErasureCounts {
+    pub sessions: u64,
+    pub events_on_chain: u64,
+}
+
 #[derive(Default)]
 pub(super) struct Erasing {
     /// How many calls of `erase` are under way in this gate.
@@ -119,14 +126,13 @@ fn session_to_erase(tx: &Tx, erasure: &Erasure, id: &str) -> Result<Option<Rc<Se
 }
 
 impl Gate {
-    /// Returns how many sessions this call has erased. It may be repeated, so that a caller who got
-    /// no answer can retry.
+    /// It may be repeated, so that a caller who got no answer can retry.
     pub(in crate::gate) async fn erase(
         self: &Rc<Self>,
         caller: &Rc<Caller>,
         target: EraseTarget,
         reason: String,
-    ) -> OperationResult<u64> {
+    ) -> OperationResult<ErasureCounts> {
         let _call = EraseCall::begin(self);
         let begun = self.write(caller, move |_, tx| {
             let id = begin(tx, &target, &reason)?;
@@ -140,10 +146,10 @@ impl Gate {
             Ok((id, erasures))
         });
         let (own_id, erasures) = begun.await?;
-        let mut count = 0;
+        let mut counts = ErasureCounts::default();
         for erasure in erasures.iter().rev() {
             if Some(&erasure.id) == own_id.as_ref() {
-                count = self.carry_out(caller, erasure).await?;
+                counts = self.carry_out(caller, erasure).await?;
             } else {
                 self.carry_out(&Caller::system(), erasure).await?;
             }
@@ -158,18 +164,19 @@ impl Gate {
             "the data is erased, but the database's log may still hold a copy; erase it again";
         let scrubbed = self.journal.scrub().await;
         scrubbed.map_err(|cause| Error::new(ErrorCode::StoreFailed, message).caused_by(cause))?;
-        Ok(count)
+        Ok(counts)
     }
 
     async fn carry_out(
         self: &Rc<Self>,
         caller: &Rc<Caller>,
         erasure: &Rc<Erasure>,
-    ) -> OperationResult<u64> {
+    ) -> OperationResult<ErasureCounts> {
         let _pause = self.journal.pause_scrubbing();
-        let mut count = 0;
+        let mut counts = ErasureCounts::default();
         if let Some(id) = &erasure.begun.session_id {
-            count += u64::from(self.erase_session(caller, erasure, id.clone()).await?);
+            self.erase_session(caller, erasure, id.clone(), &mut counts)
+                .await?;
         }
         let mut after_seq = 0;
         while let Some(tag) = erasure.begun.subject_tag.clone() {
@@ -180,7 +187,8 @@ impl Gate {
             let Some(last) = page.last() else { break };
             after_seq = last.seq;
             for entry in page.into_iter().filter(|entry| !entry.is_erased) {
-                count += u64::from(self.erase_session(caller, erasure, entry.id).await?);
+                self.erase_session(caller, erasure, entry.id, &mut counts)
+                    .await?;
             }
         }
         let erasure = erasure.clone();
@@ -195,16 +203,17 @@ impl Gate {
             Ok(())
         });
         finished.await?;
-        Ok(count)
+        Ok(counts)
     }
 
-    /// Returns `false` if another gate or a prune got there first.
+    /// Counts no session if another gate or a prune got there first.
     async fn erase_session(
         self: &Rc<Self>,
         caller: &Rc<Caller>,
         erasure: &Rc<Erasure>,
         id: String,
-    ) -> OperationResult<bool> {
+        counts: &mut ErasureCounts,
+    ) -> OperationResult<()> {
         let mut done_through = place_of(&id).item;
         loop {
             self.require_not_closed()?;
@@ -218,6 +227,8 @@ impl Gate {
                 let seqs = tx.session_event_seqs(session.seq, done_through, SEQS_IN_A_PAGE)?;
                 // No event is left, and none can slip in while the lock is held. The opening goes
                 // last, in the commit that clears the session's lookups.
+                let is_opening_on_chain =
+                    seqs.is_empty() && tx.event(session.seq)?.has_values_on_chain();
                 if seqs.is_empty() {
                     tx.state.forget(Forget::PrivateData(session.seq));
                     let erased = SessionErased {
@@ -226,21 +237,24 @@ impl Gate {
                     };
                     tx.add(&id, Event::SessionErased(erased))?;
                 }
-                Ok(Some(seqs))
+                Ok(Some((seqs, is_opening_on_chain)))
             });
-            let Some(seqs) = step.await? else {
-                return Ok(false);
+            let Some((seqs, is_opening_on_chain)) = step.await? else {
+                return Ok(());
             };
             self.approval_changes.notify();
             let Some(last) = seqs.last() else {
-                return Ok(true);
+                counts.sessions += 1;
+                counts.events_on_chain += u64::from(is_opening_on_chain);
+                return Ok(());
             };
             done_through = *last;
-            self.overwrite(caller, &seqs).await?;
+            counts.events_on_chain += self.overwrite(caller, &seqs).await?;
         }
     }
 
-    async fn overwrite(self: &Rc<Self>, caller: &Rc<Caller>, seqs: &[u64]) -> OperationResult<()> {
+    /// Returns how many of these events have values on the chain.
+    async fn overwrite(self: &Rc<Self>, caller: &Rc<Caller>, seqs: &[u64]) -> OperationResult<u64> {
         let mut slices = self.journal.slices_to_erase(seqs);
         while let Some(slice) = slices.next().await? {
             self.require_not_closed()?;
@@ -252,7 +266,7 @@ impl Gate {
             });
             forgotten.await?;
         }
-        Ok(())
+        Ok(slices.events_on_chain)
     }
 
     /// Finishes in the background what a gate that has stopped, or a call that has failed, has left.
