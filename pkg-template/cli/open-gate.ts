@@ -143,7 +143,7 @@ export async function checkSettings(settings: GateSettings): Promise<Findings> {
   }
 }
 
-function signingKeyOf(
+export function signingKeyOf(
   config: Config,
 ): { pem: string; source: string } | undefined {
   const pem = fromEnvironment(Variable.SigningKey);

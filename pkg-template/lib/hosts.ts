@@ -71,12 +71,14 @@ const handleOf = (client: Client) => (ownerOf(client.proxy) as Owner).handle;
 export interface KeptRecords {
   noteAllowed(
     client: Client,
+    secret: string,
     callRef: string,
     check: { sessionId: string; id: string },
     input: string,
   ): void;
   /** Returns `undefined` if the call has no note. */
   keepOutcome(
+    secret: string,
     callRef: string,
     input: string,
     ending: Ending,
@@ -89,10 +91,18 @@ export interface KeptRecords {
 export function keptRecords(folder: Folder): KeptRecords {
   const shelf = new (core().ShelfHandle)(folder);
   return {
-    noteAllowed: (client, callRef, { sessionId, id }, input) =>
-      shelf.noteAllowed(handleOf(client), callRef, sessionId, id, input),
-    keepOutcome(callRef, input, ending) {
+    noteAllowed: (client, secret, callRef, { sessionId, id }, input) =>
+      shelf.noteAllowed(
+        handleOf(client),
+        secret,
+        callRef,
+        sessionId,
+        id,
+        input,
+      ),
+    keepOutcome(secret, callRef, input, ending) {
       const held = shelf.keepOutcome(
+        secret,
         callRef,
         escapeLoneSurrogates(input),
         ...forCore(ending),

@@ -51,10 +51,7 @@ pub fn is_as_pinned(pin: &JsString, tool: &JsString) -> bool {
 /// Returns whether a tool ran with other arguments than were checked. Both values are JSON text.
 #[wasm_bindgen(js_name = inputDiffers)]
 pub fn input_differs(checked: &JsValue, input: &JsValue) -> bool {
-    hook::input_differs(
-        hook::hash_of_input(&text_or_empty(checked)).as_deref(),
-        &text_or_empty(input),
-    )
+    hook::input_differs(&text_or_empty(checked), &text_or_empty(input))
 }
 
 #[wasm_bindgen(js_name = keptFolderName)]
@@ -121,16 +118,16 @@ impl ShelfHandle {
     pub fn note_allowed(
         &self,
         client: &ClientHandle,
+        secret: &str,
         call_ref: &str,
         session_id: String,
         check_id: String,
         input: &JsValue,
     ) {
-        let input_sha256 = hook::hash_of_input(&text_or_empty(input));
         let call = AllowedCall {
             session_id,
             check_id,
-            input_sha256,
+            input_tag: hook::tag_of_input(secret, call_ref, &text_or_empty(input)),
             keep: client.outbox.strictest_keep(),
         };
         hook::note_allowed(&self.0, call_ref, &call);
@@ -139,13 +136,14 @@ impl ShelfHandle {
     #[wasm_bindgen(js_name = keepOutcome)]
     pub fn keep_outcome(
         &self,
+        secret: &str,
         call_ref: &str,
         input: &JsValue,
         output: Option<JsString>,
         failure: Option<String>,
     ) -> Option<HeldHandle> {
         let outcome = outcome_of(output, failure, None);
-        let held = hook::keep_outcome(&self.0, call_ref, &text_or_empty(input), outcome)?;
+        let held = hook::keep_outcome(&self.0, secret, call_ref, &text_or_empty(input), outcome)?;
         Some(HeldHandle {
             is_kept: held.is_kept(),
             held: Some(held),

@@ -341,6 +341,16 @@ test("other arguments are noticed where the gate keeps only their hash", async (
   assert.deepEqual([output, inputDiffers], ["text", true]);
 });
 
+test("a note confirms no guess of its call's arguments without the signing key", async (t) => {
+  const digests = [];
+  for (const { send, kept } of [local(t), local(t)]) {
+    exits(0, await send(read("a")));
+    digests.push(...readFileSync(kept()[0], "utf8").match(/[0-9a-f]{64}/g));
+  }
+  assert.equal(digests.length, 2);
+  assert.notEqual(digests[0], digests[1]);
+});
+
 const withOtherInput = (event) => ({
   ...event,
   tool_input: { file_path: "/other" },

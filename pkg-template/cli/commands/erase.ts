@@ -33,7 +33,7 @@ export const command = defineCommand({
     const { reason } = flags;
     if (reason === undefined)
       throw new UsageError("give --reason TEXT, to say why");
-    const { sessions } = await withNamedGate(flags, (client) =>
+    const { sessions, eventsOnChain } = await withNamedGate(flags, (client) =>
       client.gate.erase(target, reason),
     );
     if ("sessionId" in target) {
@@ -45,6 +45,12 @@ export const command = defineCommand({
     } else {
       const noun = sessions === 1 ? "session" : "sessions";
       print(`Erased the private data of ${sessions} ${noun}.`);
+    }
+    if (eventsOnChain !== undefined) {
+      const events = eventsOnChain === 1 ? "event has" : "events have";
+      print(
+        `Not erased: ${eventsOnChain} ${events} values on the audit chain. A rollover and then a prune remove them from the store. Archives and exports keep them.`,
+      );
     }
     return Exit.Ok;
   },

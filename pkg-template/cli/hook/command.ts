@@ -10,11 +10,7 @@ import {
   recordHostCall,
 } from "../../adapters/claude-hooks.js";
 import { type Client, GovernanceDeniedError } from "../../lib/index.js";
-import type {
-  HeldRecord,
-  HookSettings,
-  KeptRecords,
-} from "../../lib/internal.js";
+import type { HeldRecord, HookSettings } from "../../lib/internal.js";
 import { defineCommand, type Flags } from "../command.js";
 import {
   CONFIG_HELP,
@@ -27,7 +23,7 @@ import { Variable } from "../environment.js";
 import { describe, Exit, UsageError } from "../failure.js";
 import { readSettings } from "../settings.js";
 import { printJson, visible, warn } from "../terminal.js";
-import { hookTarget } from "./connect.js";
+import { type HookTarget, hookTarget } from "./connect.js";
 import { readWhole } from "./fetch.js";
 import { hostSettings } from "./host-settings.js";
 import { readHookSettings } from "./settings.js";
@@ -98,7 +94,7 @@ function tell(troubles: string[], exit: Exit): Exit {
 
 async function check(
   client: Client,
-  records: KeptRecords | undefined,
+  { keeping, secret }: HookTarget,
   settings: HookSettings,
   call: HostCall,
   withinMs: number,
@@ -106,10 +102,16 @@ async function check(
   const allowed = await checkHostCall(client, settings, call, {
     withinMs,
   }).catch((error) => {
-    records?.mirror(client).leave(undefined);
+    keeping?.records.mirror(client).leave(undefined);
     throw error;
   });
-  records?.noteAllowed(client, call.callRef, allowed, call.input);
+  keeping?.records.noteAllowed(
+    client,
+    secret,
+    call.callRef,
+    allowed,
+    call.input,
+  );
 }
 
 async function handleEvent(flags: Flags<typeof OPTIONS>): Promise<Exit> {
@@ -180,12 +182,17 @@ async function handleEvent(flags: Flags<typeof OPTIONS>): Promise<Exit> {
     if (hostCall.event === "PreToolUse") {
       await target.withClient(async (client) => {
         await deliver(client);
-        await check(client, records, settings, hostCall, leftMs());
+        await check(client, target, settings, hostCall, leftMs());
       });
       return tell(troubles, Exit.Ok);
     }
     // The record is in its file before anything that can fail, hang or be killed.
-    held = records?.keepOutcome(hostCall.callRef, hostCall.input, hostCall);
+    held = records?.keepOutcome(
+      target.secret,
+      hostCall.callRef,
+      hostCall.input,
+      hostCall,
+    );
     await target.withClient(async (client) => {
       if (held) {
         const refusal = await held.send(client);

@@ -10,7 +10,7 @@ import {
   keepingForDatabase,
   keepingForUrl,
 } from "../kept/place.js";
-import { openConfiguredGate } from "../open-gate.js";
+import { openConfiguredGate, signingKeyOf } from "../open-gate.js";
 import type { Setting } from "../settings.js";
 import { inProcess, overHttp } from "./fetch.js";
 
@@ -26,6 +26,8 @@ type Use = (client: Client) => Promise<void>;
 /** A gate that has not been reached yet. */
 export interface HookTarget {
   keeping: Keeping | undefined;
+  /** Keys what a note holds of a call's arguments. No store or note has it. */
+  secret: string;
   withClient(use: Use): Promise<void>;
 }
 
@@ -43,6 +45,7 @@ export function hookTarget(
     });
     return {
       keeping: keepingForUrl(root, url, agent),
+      secret: apiKey(),
       withClient: (use) => use(client),
     };
   }
@@ -53,8 +56,18 @@ export function hookTarget(
       : { ...readConfig(root, FOR_A_RECORD), visitor: true };
   return {
     keeping: keepingForDatabase(config, agent),
+    secret: signingKeyIfReadable(config),
     withClient: (use) => withDatabase(config, use),
   };
+}
+
+/** Without its key no gate opens, so no note is written. A record is still kept. */
+function signingKeyIfReadable(config: Config): string {
+  try {
+    return signingKeyOf(config)?.pem ?? "";
+  } catch {
+    return "";
+  }
 }
 
 async function withDatabase(config: Config, use: Use): Promise<void> {

@@ -5,8 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::decimal::Decimal;
 use crate::policy::ApprovalRule;
 
-/// The store's own key for naming totals. It stays in the private row, so that nobody who has a
-/// bundle can test a guess at a `per` value, and it does not change with the signing key.
+/// The key under which store format 2 named totals. It is in the private row.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct TotalsKeyed {
     pub secret: String,

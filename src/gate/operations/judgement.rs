@@ -7,6 +7,7 @@ mod moves;
 use super::OperationResult;
 use super::limits::Check;
 use super::sessions::Parties;
+use crate::error::Result;
 use crate::error::{Denial, excerpt};
 use crate::gate::action::Ruling;
 use crate::gate::events::{DenialCode, Quorum, RuleCharge};
@@ -27,6 +28,8 @@ pub struct RuleInput<'a> {
     pub context: &'a dyn Fn() -> OperationResult<Option<CanonicalJson>>,
     /// Returns whom the session concerns. It is called only if a covering rule reads that.
     pub parties: &'a dyn Fn() -> OperationResult<Parties>,
+    /// Returns the key under which totals are named. It is called only for a charge.
+    pub totals_key: &'a dyn Fn() -> Result<String>,
     /// Whether `session.openedBy` and `session.ran` can be read.
     pub is_session_known: bool,
 }
@@ -161,9 +164,15 @@ impl<'a> Check<'a> {
             &bindings,
             values,
             &mut |rule, over, charge| {
-                let (named, used) =
-                    self.state
-                        .weigh_charge(rule, over, charge, self.session.seq, self.now)?;
+                let key = (input.totals_key)()?;
+                let (named, used) = self.state.weigh_charge(
+                    &key,
+                    rule,
+                    over,
+                    charge,
+                    self.session.seq,
+                    self.now,
+                )?;
                 judgement.charges.push(named);
                 judgement
                     .per_labels

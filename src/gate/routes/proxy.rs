@@ -99,8 +99,12 @@ pub fn erase(request: &ApiRequest) -> Result<ResponseFuture> {
         }
     };
     reply(200, async move {
-        let sessions = gate.erase(&caller, target, reason).await?;
-        Ok(to_json(&Erased { ok: true, sessions }))
+        let counts = gate.erase(&caller, target, reason).await?;
+        Ok(to_json(&Erased {
+            ok: true,
+            sessions: counts.sessions,
+            events_on_chain: Some(counts.events_on_chain).filter(|count| *count > 0),
+        }))
     })
 }
 

@@ -114,12 +114,18 @@ pub struct OpenProxySessionInput {
 }
 
 #[derive(Serialize, Tsify)]
+#[serde(rename_all = "camelCase")]
 pub struct Erased {
     #[tsify(type = "true")]
     pub ok: bool,
     /// How many sessions this request has erased. It is 0 for a subject of which the gate holds
     /// nothing.
     pub sessions: u64,
+    /// How many of their events have values on the chain, which cannot be erased. It is left out if
+    /// none has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[tsify(optional)]
+    pub events_on_chain: Option<u64>,
 }
 
 #[derive(Serialize, Tsify)]

@@ -83,6 +83,7 @@ impl Check<'_> {
             args: &|| Some(check.input()),
             context: input.context,
             parties: input.parties,
+            totals_key: input.totals_key,
             is_session_known: input.is_session_known,
         })?;
         // The same rules cover both paths, in the same order.

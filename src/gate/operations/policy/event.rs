@@ -1,10 +1,9 @@
 //! Turns the plan for a policy into its event.
 
-use crate::crypto::hex;
 use crate::error::Result;
 use crate::gate::events::{
     Event, Limits, NewAgent, NewRole, NewSkill, PolicyChanged, PolicyConflict, RoleCreated,
-    RoleSkills, SkillApprovalChanged, SkillPublished, TotalsKeyed,
+    RoleSkills, SkillApprovalChanged, SkillPublished,
 };
 use crate::gate::journal::Tx;
 use crate::gate::operations::{OperationError, OperationResult};
@@ -26,17 +25,6 @@ pub fn add_policy_changes(
 ) -> OperationResult<()> {
     let registry = &tx.state.registry;
     let mut rules = rules_change(changes, policy, &registry.rulebook);
-    let has_totals = rules
-        .iter()
-        .flat_map(|change| &change.rules)
-        .any(|rule| rule.over.is_some());
-    if has_totals && registry.totals_secret.is_empty() {
-        let mut secret = [0; 32];
-        host.fill_random(&mut secret)?;
-        tx.create(Event::TotalsKeyed(TotalsKeyed {
-            secret: hex(&secret),
-        }))?;
-    }
     for part in changes.chunks(CHANGES_IN_AN_EVENT) {
         let mut event = PolicyChanged {
             rules: rules.take(),
