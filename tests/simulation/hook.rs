@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use governed_tools::govern::{Outcome, Ticket};
 use governed_tools::host::{Host, Timer};
-use governed_tools::hosts::hook::{AllowedCall, hash_of_input, keep_outcome, note_allowed};
+use governed_tools::hosts::hook::{AllowedCall, keep_outcome, note_allowed, tag_of_input};
 use governed_tools::hosts::kept::{Folder, Shelf};
 
 use crate::agents::client;
@@ -43,7 +43,7 @@ impl Hook {
         let call = AllowedCall {
             session_id: session_id.into(),
             check_id,
-            input_sha256: hash_of_input(input),
+            input_tag: tag_of_input("secret", &call_ref, input),
             keep: Default::default(),
         };
         note_allowed(&self.shelf(), &call_ref, &call);
@@ -51,8 +51,8 @@ impl Hook {
 
         let shelf = self.shelf();
         self.folder.is_full.set(world.fails());
-        let held =
-            keep_outcome(&shelf, &call_ref, input, outcome).expect("the first half left a note");
+        let held = keep_outcome(&shelf, "secret", &call_ref, input, outcome)
+            .expect("the first half left a note");
         self.folder.is_full.set(false);
         let client = client(world, &self.site, "runner");
         let process = Process::new(world);

@@ -36,33 +36,42 @@ fn place_of_total(total: &str) -> Result<Place> {
     })
 }
 
-impl State {
-    fn name_total(&self, rule: &Rule, over: &RuleTotal, per: &str) -> String {
-        // The id has no quote, and the others are made of JSON values, so the parts cannot run
-        // together.
-        let hash = hmac_sha256(
-            self.registry.totals_secret.as_bytes(),
-            &[&rule.id, &over.definition(), per],
-        );
-        hex(hash.get(..size_of::<u128>()).unwrap_or(&hash))
-    }
+fn name_total(key: &[u8], rule: &Rule, over: &RuleTotal, per: &str) -> String {
+    // The id has no quote, and the others are made of JSON values, so the parts cannot run
+    // together.
+    let hash = hmac_sha256(key, &[&rule.id, &over.definition(), per]);
+    hex(hash.get(..size_of::<u128>()).unwrap_or(&hash))
+}
 
+impl State {
     /// Returns the charge as an allow's event holds it, and how much of its total is used already.
+    /// `key` must not be in the store, or an erased `per` value could be guessed from its name.
     pub fn weigh_charge(
         &self,
+        key: &str,
         rule: &Rule,
         over: &RuleTotal,
         charge: &Charge,
         session_seq: u64,
         now: Millis,
     ) -> Result<(RuleCharge, Decimal)> {
-        let total = self.name_total(rule, over, &charge.per);
-        let mut used = self.rule_total(&total, over.window, session_seq, now)?;
-        // Stored events may have charged the spelling that this call sends. Rows are named by a
-        // hash and cannot be merged, so that one is counted too.
-        if let Some(per) = &charge.per_as_sent {
-            let as_sent = self.name_total(rule, over, per);
-            used = used.plus(&self.rule_total(&as_sent, over.window, session_seq, now)?);
+        let used_of = |total: &str| self.rule_total(total, over.window, session_seq, now);
+        let mut total = name_total(key.as_bytes(), rule, over, &charge.per);
+        let mut used = used_of(&total)?;
+        // Store format 2 named totals under a secret in the store, and some by the spelling that
+        // the call sent. Rows are named by a hash and cannot be merged, so those are counted too.
+        let old_key = self.registry.totals_secret.as_bytes();
+        if !old_key.is_empty() {
+            let old_total = name_total(old_key, rule, over, &charge.per);
+            let old_used = used_of(&old_total)?;
+            used = used.plus(&old_used);
+            // The store has this name already, and the total is listed as one while it counts.
+            if old_used.to_f64() > 0.0 {
+                total = old_total;
+            }
+            if let Some(per) = &charge.per_as_sent {
+                used = used.plus(&used_of(&name_total(old_key, rule, over, per))?);
+            }
         }
         Ok((
             RuleCharge {

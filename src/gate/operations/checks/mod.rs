@@ -181,6 +181,7 @@ impl Gate {
             args: &args,
             context: &context,
             parties: &|| Ok(supposed.parties.clone().or(Parties::of(tx, check.session)?)),
+            totals_key: &|| tx.totals_key(),
             is_session_known: true,
         })?;
         if let Some(path) = &request.inexact_number
