@@ -44,6 +44,11 @@ function Erasure({ title, children, erase, onErased }: ErasureProps) {
   );
 }
 
+const whatStays = ({ eventsOnChain }: { eventsOnChain?: number }) =>
+  eventsOnChain === undefined
+    ? ""
+    : ` Not erased: the values that the chain holds in ${count(eventsOnChain, "event")}. A rollover and then a prune remove them from the store. Archives and exports keep them.`;
+
 export function EraseSession({
   session,
   onErased,
@@ -54,8 +59,8 @@ export function EraseSession({
   const { client } = useAccount();
 
   async function erase(reason: string) {
-    await client.gate.erase({ sessionId: session.id }, reason);
-    return "The session’s private data is erased.";
+    const erased = await client.gate.erase({ sessionId: session.id }, reason);
+    return `The session’s private data is erased.${whatStays(erased)}`;
   }
 
   return (
@@ -77,10 +82,10 @@ export function EraseSubject({
   const { client } = useAccount();
 
   async function erase(reason: string) {
-    const { sessions } = await client.gate.erase({ subject }, reason);
-    return sessions === 0
+    const erased = await client.gate.erase({ subject }, reason);
+    return erased.sessions === 0
       ? "No session has this subject, so nothing was erased."
-      : `The private data of ${count(sessions, "session")} is erased.`;
+      : `The private data of ${count(erased.sessions, "session")} is erased.${whatStays(erased)}`;
   }
 
   return (

@@ -258,6 +258,8 @@ impl Sandbox {
             args: &|| call.input.map(|_| check.input()),
             context: &|| Ok(call.session.context.clone()),
             parties: &|| Ok(call.session.parties.clone()),
+            // A sandbox stores nothing, so its names need no secret.
+            totals_key: &|| Ok(String::new()),
             is_session_known: call.session.is_known,
         };
         let judgement = check.judge(&input).map_err(OperationError::into_fault)?;
