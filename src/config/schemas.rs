@@ -95,6 +95,17 @@ fn refuse_null_fields(schema: &mut Schema) {
         {
             *types = only.clone();
         }
+        // An optional enum is a choice between its own schema and null.
+        if let Some(field) = field.as_object_mut()
+            && let Some(Value::Array(choices)) = field.get("anyOf")
+            && let [Value::Object(only), null] = choices.as_slice()
+            && null["type"] == "null"
+        {
+            let mut merged = only.clone();
+            field.remove("anyOf");
+            merged.append(field);
+            *field = merged;
+        }
     }
 }
 

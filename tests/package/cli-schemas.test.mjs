@@ -156,7 +156,9 @@ const FULL = {
   jwtPublicKey:
     "ea4a6c63e29c520abef5507b132ec5f9954776aebebe7b92421eea691446d22c",
   memoryLimit: 1_000_000,
+  keep: { input: "hash", output: "chain" },
   deniedInput: "none",
+  retention: { keepFor: "90d", archiveTo: "archive" },
   notify: [
     {
       urlEnv: "URL",
