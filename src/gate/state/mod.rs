@@ -169,10 +169,9 @@ impl State {
             return Ok(true);
         }
         match event {
-            Event::SessionOpened(_) if self.session(header.entity_id)?.is_some() => Ok(true),
-            // They say who may send a call's late record, and whether its values may be kept.
-            Event::SessionOpened(_) | Event::SessionClosed(_) | Event::SessionErased(_) => {
-                self.has_calls(header.entity_id)
+            // Once the session is closed, it still says who may send a call's late record.
+            Event::SessionOpened(_) => {
+                Ok(self.session(header.entity_id)?.is_some() || self.has_calls(header.entity_id)?)
             }
             _ if event.entity_type() == "payment" => {
                 self.is_needed_by_payment(event, header.at, now)
