@@ -224,9 +224,10 @@ for (const name of unfinished.names) {
 
     const { gate: reads, proxy } = gate.client();
     const { items } = await reads.sessions();
+    // The closed one stays in both, since its call may yet be recorded.
     assert.deepEqual(
       items.map(({ session }) => session.label),
-      isHeld ? ["closed", "left open"] : ["left open"],
+      ["closed", "left open"],
     );
     await pruneAll(gate);
     const { reason } = await proxy.check(items.at(-1).session.id, {
