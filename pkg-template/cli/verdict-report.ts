@@ -37,9 +37,9 @@ function rollovers(
   ];
 }
 
-/** Whether a revealed subject has a session whose values are held back. */
+/** Whether a revealed subject has values or chains that are held back. */
 export const isIncomplete = (verdict: object): boolean =>
-  ((verdict as Shown).subjects?.unrevealed ?? 0) > 0;
+  (verdict as Shown).subjects?.incomplete === true;
 
 function subjectLines(subjects: NonNullable<Shown["subjects"]>): string[] {
   const { names, count, sessions, erased, pruned, unrevealed } = subjects;
@@ -49,12 +49,24 @@ function subjectLines(subjects: NonNullable<Shown["subjects"]>): string[] {
   const exceptions = Object.entries({ erased, pruned, unrevealed })
     .filter(([, number]) => number > 0)
     .map(([what, number]) => `${number} ${what}`);
+  const { missing, unattributed, throughSeq } = subjects;
+  const isAll = missing.length === 0 && unattributed === 0;
+  const otherwise = isAll ? "all revealed" : "and there may be more";
   return [
-    `${whose}: ${counted(sessions, "session")}, ${exceptions.join(", ") || "all revealed"}`,
-    ...subjects.unrevealedIds.map((id) => `left unrevealed: session ${id}`),
-    ...(subjects.unattributed > 0
+    `${whose}: ${counted(sessions, "session")}, ${exceptions.join(", ") || otherwise}`,
+    ...(throughSeq
       ? [
-          `subject unknown: ${counted(subjects.unattributed, "other session")} opened before the first event; add the earlier bundles`,
+          `judged up to seq ${throughSeq}, where the export that reveals it ends`,
+        ]
+      : []),
+    ...missing.map(
+      ({ firstSeq, lastSeq }) =>
+        `missing: the events from seq ${firstSeq} ${lastSeq ? `to ${lastSeq}` : "on"}; give every file of "export --out-dir"`,
+    ),
+    ...subjects.unrevealedIds.map((id) => `left unrevealed: session ${id}`),
+    ...(unattributed > 0
+      ? [
+          `subject unknown: ${counted(unattributed, "other session")} opened before the first event; add the earlier bundles`,
         ]
       : []),
   ];

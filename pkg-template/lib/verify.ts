@@ -76,7 +76,11 @@ function textOf(parsed: unknown): string {
   try {
     // An object's members have no order that its holder would think to keep.
     const ordered = Object.hasOwn(Object(parsed), "revealed")
-      ? { revealed: undefined, ...(parsed as object) }
+      ? {
+          revealed: undefined,
+          revealedSubjects: undefined,
+          ...(parsed as object),
+        }
       : parsed;
     return (numbersAreFinite(parsed) && JSON.stringify(ordered)) || "null";
   } catch {

@@ -75,6 +75,19 @@ impl<'d> EventFields<'d> {
         self.event_type.is("proxy.session.opened")
     }
 
+    pub(super) fn is_check(&self) -> bool {
+        let event_type = self.event_type.text();
+        matches!(&*event_type, "proxy.check.allowed" | "proxy.check.resumed")
+            || event_type.starts_with("enforcement.")
+    }
+
+    /// Returns the tag of the session's subject. Its opening has it, and so do its checks in later
+    /// chains.
+    pub(super) fn subject_tag(&self) -> Option<Value<'d>> {
+        Some(self.payload.get("subjectTag"))
+            .filter(|tag| !tag.is_missing() && (self.opens_session() || self.is_check()))
+    }
+
     /// Returns the hashed fields in canonical order, under the names they have in the hash.
     fn hashed(&self) -> [(&'static str, Value<'d>); 9] {
         [

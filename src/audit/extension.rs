@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 
-use super::sequence::require_link;
+use super::sequence::{gap_between, require_link};
 use super::verdict::{BundleFailureCode as Code, BundleVerdict, Failure};
 use super::verify::Verified;
 use super::{BundleVerifier, Part, ReadsSources};
@@ -99,9 +99,11 @@ impl ExtensionVerifier {
         if earlier.instance_id == later.instance_id {
             self.parting.map_or(Ok(()), Err)?;
         } else if require_link(&earlier, &later).is_err() {
-            return Err(Code::NotAnExtension.because(
-                "it is neither the earlier bundle's chain nor the one that follows that bundle's last event",
-            ));
+            let gap = gap_between(&earlier, &later).map(|gap| format!(": {gap}"));
+            return Err(Code::NotAnExtension.because(&format!(
+                "it is neither the earlier bundle's chain nor the one that follows that bundle's last event{}",
+                gap.unwrap_or_default()
+            )));
         }
         later.success.earlier_count = Some(earlier.success.count);
         Ok([earlier, later])

@@ -13,6 +13,8 @@ pub struct ChainsInOrder {
     /// The place of the bundle that is being read.
     place: usize,
     last: Option<Verified>,
+    /// How many of the bundles were exported with no private values.
+    pub plain_bundles: u64,
     failure: Option<Failure>,
 }
 
@@ -24,6 +26,7 @@ impl ChainsInOrder {
             verifier: BundleVerifier::default(),
             place: 0,
             last: None,
+            plain_bundles: 0,
             failure: is_invalid.then(invalid_pin),
         }
     }
@@ -58,6 +61,7 @@ impl ChainsInOrder {
             PublicKey::parse(pin)
                 .is_some_and(|pin| pin.fingerprint() == bundle.success.key_fingerprint)
         });
+        self.plain_bundles += u64::from(bundle.success.revealed.is_none());
         self.last = Some(bundle);
         self.place += 1;
         Ok(())

@@ -15,6 +15,8 @@ pub enum Part<'d> {
     Manifest(Value<'d>),
     /// An entry of `revealed`.
     Row(Value<'d>),
+    /// The list `revealedSubjects`.
+    Subjects(Value<'d>),
     Event(Value<'d>),
 }
 
@@ -22,6 +24,7 @@ pub enum Part<'d> {
 enum BundleMember {
     Manifest,
     Revealed,
+    Subjects,
     Events,
     Other,
 }
@@ -181,6 +184,12 @@ impl Reader {
             Expect::Value(member) => {
                 if member == BundleMember::Manifest {
                     sink(Part::Manifest(value));
+                } else if member == BundleMember::Subjects {
+                    Code::RevealedMalformed.unless(
+                        value.kind() == Kind::Array && !self.has_events,
+                        "revealedSubjects must be a list, and come before events",
+                    )?;
+                    sink(Part::Subjects(value));
                 }
                 Expect::MemberEnd
             }
@@ -209,6 +218,7 @@ impl Reader {
         Ok(match name {
             "manifest" => BundleMember::Manifest,
             "revealed" => BundleMember::Revealed,
+            "revealedSubjects" => BundleMember::Subjects,
             "events" => BundleMember::Events,
             _ => BundleMember::Other,
         })

@@ -3,7 +3,7 @@
 //! The rows come before the events, and neither are held. One running digest takes each row's seq
 //! and hash, a second takes the same from the events at those seqs, and the two must agree.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use sha2::{Digest, Sha256};
 
@@ -31,12 +31,28 @@ pub fn revealable_hash(payload: Value<'_>) -> Value<'_> {
         .unwrap_or_else(|| payload.get("privateSha256"))
 }
 
+type Tag = [u8; 32];
+
+/// Returns the tag and the name of the subject in `{ subject, subjectSalt }`.
+fn subject_in(values: Value) -> Option<(Tag, String)> {
+    let salt = values.get("subjectSalt").text();
+    let subject = values.get("subject").text();
+    // A salt of any other length could take the start of one subject, and so pass it off as
+    // another.
+    let tag = from_hex(&subject_tag(&salt, &subject)).filter(|_| is_lower_hex(&salt, 32))?;
+    Some((tag, excerpt(&subject, 200).to_string()))
+}
+
 /// What one or more bundles reveal.
 #[derive(Default)]
 pub(super) struct Revealed {
     /// The events whose rows are there.
     pub seqs: SeqSet,
-    tags: BTreeSet<[u8; 32]>,
+    /// Each subject's tag, with the last seq of the newest bundle in a series that reveals it.
+    tags: BTreeMap<Tag, u64>,
+    /// The last seqs of the revealing exports that another bundle extends. Such an export answers
+    /// for nothing that came after it.
+    pub horizons: BTreeSet<u64>,
     /// The first few of the subjects.
     pub names: Vec<String>,
 }
@@ -46,13 +62,33 @@ impl Revealed {
         self.tags.len()
     }
 
-    pub fn has_tag(&self, tag: Value) -> bool {
-        from_hex(&tag.text()).is_some_and(|tag| self.tags.contains(&tag))
+    pub fn is_empty(&self) -> bool {
+        self.tags.is_empty() && self.seqs.iter().next().is_none()
     }
 
-    pub fn extend(&mut self, other: Self) {
+    /// Returns the last event that an export which holds `seq` answers for.
+    pub fn horizon_from(&self, seq: u64) -> u64 {
+        let horizon = self.horizons.range(seq..).next();
+        horizon.copied().unwrap_or(u64::MAX)
+    }
+
+    /// Returns `None` unless the tag's subject is revealed.
+    pub fn horizon_of_tag(&self, tag: Value) -> Option<u64> {
+        let tag: Tag = from_hex(&tag.text())?;
+        self.tags.get(&tag).map(|seq| self.horizon_from(*seq))
+    }
+
+    pub fn subject_horizons(&self) -> impl Iterator<Item = u64> {
+        self.tags.values().map(|seq| self.horizon_from(*seq))
+    }
+
+    /// Adds what a bundle reveals, given its last seq.
+    pub fn extend(&mut self, other: Self, last_seq: u64) {
         self.seqs.extend(other.seqs);
-        self.tags.extend(other.tags);
+        for tag in other.tags.into_keys() {
+            let newest = self.tags.entry(tag).or_default();
+            *newest = last_seq.max(*newest);
+        }
         other.names.into_iter().for_each(|name| self.name(name));
     }
 
@@ -76,14 +112,14 @@ impl Revealed {
             .contains("\"subjectSalt\"")
             .then(|| Document::parse(row, BUNDLE_DEPTH));
         let Some(Ok(row)) = parsed else { return };
-        let salt = row.root().at("kept.subjectSalt").text();
-        let subject = row.root().at("kept.subject").text();
-        // A salt of any other length could take the start of one subject, and so pass it off as
-        // another.
-        if is_lower_hex(&salt, 32) {
-            self.tags.extend(from_hex(&subject_tag(&salt, &subject)));
-            self.name(excerpt(&subject, 200).to_string());
+        if let Some((tag, subject)) = subject_in(row.root().get("kept")) {
+            self.add_subject(tag, subject);
         }
+    }
+
+    fn add_subject(&mut self, tag: Tag, subject: String) {
+        self.tags.insert(tag, 0);
+        self.name(subject);
     }
 }
 
@@ -92,6 +128,9 @@ impl Revealed {
 pub(super) struct RowCheck {
     pub revealed: Revealed,
     pub count: u64,
+    /// The subjects of `revealedSubjects`. Anyone can write one there, so each is revealed only
+    /// once an event has its tag.
+    claimed: BTreeMap<Tag, String>,
     last_seq: u64,
     of_rows: Sha256,
     of_events: Sha256,
@@ -104,6 +143,21 @@ fn add_hash(digest: &mut Sha256, seq: u64, hash: &str) {
 }
 
 impl RowCheck {
+    pub fn is_empty(&self) -> bool {
+        self.count == 0 && self.claimed.is_empty() && self.revealed.subjects() == 0
+    }
+
+    pub fn claim_subjects(&mut self, list: Value) {
+        self.claimed.extend(list.items().filter_map(subject_in));
+    }
+
+    fn confirm_subject(&mut self, event: &EventFields) -> Option<()> {
+        let tag: Tag = from_hex(&event.subject_tag()?.text())?;
+        let subject = self.claimed.remove(&tag)?;
+        self.revealed.add_subject(tag, subject);
+        Some(())
+    }
+
     pub fn add_row(&mut self, entry: Value) {
         if self.failure.is_none() {
             self.failure = self.check_row(entry).err();
@@ -137,6 +191,9 @@ impl RowCheck {
     }
 
     pub fn add_event(&mut self, event: &EventFields) {
+        if !self.claimed.is_empty() {
+            self.confirm_subject(event);
+        }
         let seq = event.seq_number();
         if self.failure.is_some() || !self.revealed.seqs.contains(seq) {
             return;
@@ -148,7 +205,10 @@ impl RowCheck {
         if !is_lower_hex(&hash, 64) {
             let problem = "names no private row, but one is revealed for it";
             self.failure = fail(Code::RevealedMismatch, problem);
-        } else if event.opens_session() && !tag.is_missing() && !self.revealed.has_tag(tag) {
+        } else if event.opens_session()
+            && !tag.is_missing()
+            && self.revealed.horizon_of_tag(tag).is_none()
+        {
             let problem = "has a subjectTag that is not that of its revealed subject";
             self.failure = fail(Code::SubjectMismatch, problem);
         }

@@ -20,14 +20,27 @@ pub(super) struct Sequence {
     pub overlaps: Vec<[usize; 2]>,
 }
 
+/// Says which events lie between a bundle and a later chain, if any do.
+pub(super) fn gap_between(before: &Verified, next: &Verified) -> Option<String> {
+    let first = before.last_seq.saturating_add(1);
+    let last = next.first_seq.saturating_sub(1);
+    (next.success.previous_head_hash.is_some() && first <= last).then(|| {
+        format!("the events from seq {first} to {last} are missing; add the archive of each chain that has them")
+    })
+}
+
 pub(super) fn require_link(before: &Verified, next: &Verified) -> Result<(), Failure> {
+    let cause = gap_between(before, next);
+    let cause = cause
+        .as_deref()
+        .unwrap_or("one is missing, or they are out of order");
     let before = &before.success;
     let next = &next.success;
     Code::NotInSequence.unless(
         next.previous_head_hash.is_some()
             && next.previous_head_hash == before.head_hash
             && next.previous_key_fingerprint.as_ref() == Some(&before.key_fingerprint),
-        "it does not follow the bundle before it: one is missing, or they are out of order",
+        &format!("it does not follow the bundle before it: {cause}"),
     )?;
     Code::NotInSequence.unless(
         before.next_key_fingerprint.as_ref() == Some(&next.key_fingerprint),

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use serde::Serialize;
 use tsify::Tsify;
 
-use super::coverage::Coverage;
+use super::coverage::{Coverage, Extent};
 use super::revealed::Revealed;
 use super::sequence::{FailureOf, arrange};
 use super::verdict::{BundleFailure, BundleFailureCode as Code, BundleSuccess, SubjectReport};
@@ -90,15 +90,33 @@ impl SeriesVerifier {
             .filter_map(|place| self.bundles.get(*place))
     }
 
+    fn extent(&self) -> Extent {
+        let last = self.latest().next_back();
+        let pruned_through = self.latest().map(|bundle| bundle.pruned_through).max();
+        Extent {
+            first_seq: self.latest().next().map_or(0, |bundle| bundle.first_seq),
+            last_seq: last.map_or(0, |bundle| bundle.last_seq),
+            pruned_through: pruned_through.unwrap_or(0),
+            is_closed: last.is_some_and(Verified::is_closed),
+            is_run: last.is_some_and(|bundle| bundle.run_id.is_some()),
+        }
+    }
+
     /// Plans the further passes, once each bundle has verified alone.
     fn plan(&mut self) -> Result<(), FailureOf> {
         let sequence = arrange(&self.bundles, self.pin.as_ref())?;
         self.chains = sequence.chains;
+        let horizons = sequence
+            .overlaps
+            .iter()
+            .filter_map(|[earlier, _]| self.bundles.get(*earlier))
+            .filter(|bundle| bundle.success.revealed.is_some() && !bundle.is_closed())
+            .map(|bundle| bundle.last_seq);
+        self.revealed.horizons = horizons.collect();
         self.passes
             .extend(sequence.overlaps.into_iter().map(Pass::Pair));
-        if self.revealed.seqs.iter().next().is_some() {
-            let pruned_through = self.latest().map(|bundle| bundle.pruned_through).max();
-            self.coverage = Coverage::after_prune(pruned_through.unwrap_or(0));
+        if !self.revealed.is_empty() {
+            self.coverage = Coverage::after_prune(self.extent().pruned_through);
             self.passes
                 .extend(self.chains.iter().copied().map(Pass::Sessions));
         }
@@ -122,7 +140,8 @@ impl SeriesVerifier {
             Pass::Alone(place) => {
                 let of_place = |failure| (place, failure);
                 let mut bundle = single.conclude(&mut |_| ()).map_err(of_place)?;
-                self.revealed.extend(std::mem::take(&mut bundle.revealed));
+                self.revealed
+                    .extend(std::mem::take(&mut bundle.revealed), bundle.last_seq);
                 self.revealed.require_room().map_err(of_place)?;
                 // Only the whole series can tell.
                 bundle.success.subjects = None;
@@ -156,6 +175,7 @@ impl SeriesVerifier {
         let bundles: Vec<_> = self.latest().map(|bundle| bundle.success.clone()).collect();
         let reveals = |bundle: &Verified| bundle.success.revealed.is_some();
         let rows = self.revealed.seqs.iter().count() as u64;
+        let extent = self.extent();
         Ok(SeriesSuccess {
             ok: true,
             pinned: self.pin.is_some(),
@@ -168,7 +188,7 @@ impl SeriesVerifier {
                 .find_map(|bundle| bundle.pruned_before.clone()),
             subjects: self
                 .coverage
-                .report(&self.revealed)
+                .report(&self.revealed, &extent)
                 .map_err(|failure| (0, failure))?,
             bundles,
         })

@@ -85,6 +85,8 @@ pub struct BundleSuccess {
 #[derive(Clone, Debug, Serialize, Tsify)]
 #[serde(rename_all = "camelCase")]
 pub struct SubjectReport {
+    /// Whether a session is `unrevealed`, or events are `missing`.
+    pub incomplete: bool,
     /// The first 20 subjects.
     pub names: Vec<String>,
     /// How many subjects are revealed.
@@ -94,12 +96,27 @@ pub struct SubjectReport {
     pub erased: u64,
     /// How many have events that the chain says were pruned.
     pub pruned: u64,
-    /// How many lack a private row for neither reason. Unless this is 0, the answer is incomplete.
+    /// How many lack a private row for neither reason.
     pub unrevealed: u64,
     /// The ids of up to 100 of those.
     pub unrevealed_ids: Vec<String>,
-    /// How many other sessions were opened before the first event, so that their tags are unknown.
+    /// How many other sessions were opened before the first event and have no check since, so that
+    /// their tags are unknown.
     pub unattributed: u64,
+    /// The events before and after the bundles that the chain does not say were pruned.
+    pub missing: Vec<MissingEvents>,
+    /// If only an earlier export reveals a subject: its last event. Nothing later is judged.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub through_seq: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Tsify)]
+#[serde(rename_all = "camelCase")]
+pub struct MissingEvents {
+    pub first_seq: String,
+    /// It is left out for the events that follow the last bundle.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_seq: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Tsify)]

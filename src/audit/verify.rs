@@ -6,7 +6,7 @@
 use base64ct::{Base64, Encoding};
 use sha2::{Digest, Sha256};
 
-use super::coverage::Coverage;
+use super::coverage::{Coverage, Extent};
 use super::event::{EventFields, genesis_hash};
 use super::hash_queue::HashQueue;
 use super::reader::{Part, Reader};
@@ -51,6 +51,12 @@ pub(super) struct Verified {
     /// The last event that a prune on this chain deleted, or 0.
     pub pruned_through: u64,
     pub revealed: Revealed,
+}
+
+impl Verified {
+    pub fn is_closed(&self) -> bool {
+        self.success.next_key_fingerprint.is_some()
+    }
 }
 
 struct FirstEvent {
@@ -140,6 +146,14 @@ impl BundleVerifier {
         findings.strict_failure.map_or(Ok(()), Err)?;
         let rows = self.reader.has_revealed().then_some(findings.rows.count);
         let revealed = findings.rows.finish()?;
+        let seq = |name| manifest.get(name).text().parse().unwrap_or(0);
+        let extent = Extent {
+            first_seq: seq("firstSeq"),
+            last_seq: seq("lastSeq"),
+            pruned_through: findings.pruned_through,
+            is_closed: findings.next_key_fingerprint.is_some(),
+            is_run: bundle_kind == BundleKind::Run,
+        };
         let success = BundleSuccess {
             ok: true,
             count: findings.count,
@@ -151,19 +165,18 @@ impl BundleVerifier {
             previous_key_fingerprint: findings.previous_key_fingerprint,
             next_key_fingerprint: findings.next_key_fingerprint,
             revealed: rows,
-            subjects: findings.coverage.report(&revealed)?,
+            subjects: findings.coverage.report(&revealed, &extent)?,
             pruned_before: findings.pruned_before,
             earlier_count: None,
         };
-        let seq = |name| manifest.get(name).text().parse().unwrap_or(0);
         Ok(Verified {
             success,
             instance_id: manifest.get("instanceId").shown().into(),
             run_id: manifest.get("runId").as_str().map(String::from),
             exported_at: manifest.get("exportedAt").text().into(),
-            first_seq: seq("firstSeq"),
-            last_seq: seq("lastSeq"),
-            pruned_through: findings.pruned_through,
+            first_seq: extent.first_seq,
+            last_seq: extent.last_seq,
+            pruned_through: extent.pruned_through,
             revealed,
         })
     }
@@ -182,6 +195,7 @@ impl Findings {
                 self.manifest = (!manifest.is_nullish()).then(|| to_json(&manifest))
             }
             Part::Row(entry) => self.rows.add_row(entry),
+            Part::Subjects(list) => self.rows.claim_subjects(list),
             Part::Event(event) => self.add_event(EventFields::of(event)),
         }
         visit(part);
@@ -201,9 +215,9 @@ impl Findings {
         self.next_key_fingerprint = named("audit.closed", "nextKeyFingerprint");
         if let Some(before) = named("audit.pruned", "before") {
             self.pruned_before = Some(before);
-            self.pruned_through = event.payload.get("throughSeq").as_f64().unwrap_or(0.0) as u64;
         }
-        if self.rows.count > 0 {
+        self.pruned_through = self.pruned_through.max(self.deleted_through(&event));
+        if !self.rows.is_empty() {
             self.rows.add_event(&event);
             self.coverage.add_event(&self.rows.revealed, &event);
         }
@@ -246,6 +260,18 @@ impl Findings {
         self.count += 1;
         str::clone_into(&seq, &mut self.last_seq);
         str::clone_into(&hash, &mut self.last_hash);
+    }
+
+    /// Returns the last event that this one says was deleted, or 0. A rollover of store format 2
+    /// deleted all that came before its new chain, and named no seq.
+    fn deleted_through(&self, event: &EventFields) -> u64 {
+        if !event.event_type.is("audit.pruned") && !event.event_type.is("audit.dropped") {
+            return 0;
+        }
+        let first_seq = self.first.as_ref().and_then(|first| first.seq.parse().ok());
+        let before_chain = first_seq.map_or(0, |seq: u64| seq.saturating_sub(1));
+        let named = event.payload.get("throughSeq").as_f64();
+        named.map_or(before_chain, |seq| seq as u64)
     }
 
     fn check_event_strictly(&self, event: &EventFields, seq: &str) -> Result<(), Failure> {

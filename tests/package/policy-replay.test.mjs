@@ -79,6 +79,7 @@ describe("replayPolicy", () => {
       calls: 6,
       ...unseen(1),
       ...none,
+      plainBundles: 1,
     });
     assert.equal(gate.exportBundle(), before);
   });
@@ -157,7 +158,9 @@ describe("replayPolicy", () => {
     );
     await gate.client().proxy.closeSession(sessionId);
     await gate.client().gate.erase({ sessionId }, "asked to");
-    assert.deepEqual(await replayPolicy(policy, gate), fromBundle);
+    const { plainBundles, ...found } = fromBundle;
+    assert.equal(plainBundles, 1);
+    assert.deepEqual(await replayPolicy(policy, gate), found);
   });
 
   test("counts apart the calls of a session that was opened before a rollover, if a rule reads it", async () => {

@@ -41,6 +41,7 @@ function without(text, drops) {
 }
 
 const reportOf = (changes) => ({
+  incomplete: Boolean(changes?.unrevealed || changes?.missing),
   names: ["customer Ada"],
   count: 1,
   sessions: 2,
@@ -49,6 +50,7 @@ const reportOf = (changes) => ({
   unrevealed: 0,
   unrevealedIds: [],
   unattributed: 0,
+  missing: [],
   ...changes,
 });
 const subjectsOf = async (text) => (await verifyBundle(text)).subjects;
@@ -154,6 +156,21 @@ describe("one bundle", () => {
     assert.equal(await codeWithTagOf("Bea"), "subject_mismatch");
   });
 
+  test("does not miss a request whose arguments the gate has forgotten", async () => {
+    const keep = { input: "hash", output: "hash" };
+    const redact = ({ forgetsInput, ...payload }) => payload;
+    for (const options of [{ keep }, { keep, redact }]) {
+      const { gate, about, check, as } = await desk(options);
+      const { id } = await about("Ada");
+      const { approvalId } = await check("pay@1", { amount: 5 }, id);
+      await as("first").approvals.decide(approvalId, "rejected");
+      assert.deepEqual(
+        await subjectsOf(gate.exportBundle(ADA)),
+        reportOf({ sessions: 1 }),
+      );
+    }
+  });
+
   test("lets a replay read the subject", async () => {
     const { gate, about } = await desk();
     await about("Ada");
@@ -199,7 +216,12 @@ test("a series is judged as one", async (t) => {
     /^PASS.*subject "customer Ada": 2 sessions, all revealed/s,
   );
   assert.deepEqual(await reported(0, "plain b archive a"), reportOf());
-  assert.deepEqual(await reported(0, "b"), reportOf({ unattributed: 1 }));
+  const before = { firstSeq: "1", lastSeq: first.lastSeq };
+  assert.deepEqual(await reported(1, "b"), reportOf({ missing: [before] }));
+  assert.deepEqual(
+    await reported(1, "a"),
+    reportOf({ sessions: 1, missing: [{ firstSeq: second.firstSeq }] }),
+  );
   assert.deepEqual(await reported(1, "a short"), lacking(long.id));
   assert.deepEqual(await reported(1, "archive b"), lacking(long.id));
   assert.deepEqual(await reported(1, "a plain"), lacking(long.id, late.id));
@@ -211,4 +233,130 @@ test("a series is judged as one", async (t) => {
     exits(0, await verify("archive pruned")).stdout,
     /history before 2030-01-17T12:00:00.000Z was pruned.*2 sessions, 1 pruned/s,
   );
+});
+
+function verifierOf(t, gate, files) {
+  const space = workspace(t, { ...files, "key.pem": gate.publicKeyPem });
+  return async (code, line) =>
+    exits(code, await space.run(`verify ${line} --key key.pem`.split(" ")))
+      .stdout;
+}
+
+test("an answer without its oldest or newest chains is incomplete", async (t) => {
+  const { gate, admin, about, clock } = await desk(storedIn(openDatabase()));
+  for (let day = 0; day < 4; day++) {
+    clock.now += DAY;
+    await rollOver(gate);
+    await about("Ada");
+  }
+  await gate.prune({ before: new Date(clock.now - 2.5 * DAY).toISOString() });
+  const { items } = await admin.gate.chains();
+  const [a, b, c, d] = items.map(({ id }) =>
+    gate.exportBundle({ ...ADA, chain: id }),
+  );
+  const verify = verifierOf(t, gate, { a, b, c, d });
+
+  assert.match(await verify(0, "a b c d"), /4 sessions, all revealed/);
+  const lacksOldest = await verify(1, "b c d");
+  assert.match(lacksOldest, /^INCOMPLETE/);
+  assert.doesNotMatch(lacksOldest, /all revealed/);
+  assert.ok(
+    lacksOldest.includes(`seq ${items[0].firstSeq} to ${items[0].lastSeq};`),
+  );
+  assert.ok((await verify(1, "a b c")).includes(`seq ${items[3].firstSeq} on`));
+  assert.ok(
+    (await verify(1, "a c")).includes(
+      `seq ${items[1].firstSeq} to ${items[1].lastSeq} are missing; add the archive`,
+    ),
+  );
+});
+
+describe("a session that outlives a prune", () => {
+  async function outlived() {
+    const opened = await desk(storedIn(openDatabase()));
+    const { gate, about, clock, check } = opened;
+    const long = await about("Ada");
+    const other = await about("Bea");
+    const { checkId } = await check("read@1", {}, other.id);
+    clock.now += DAY;
+    await rollOver(gate);
+    await gate.prune({ before: new Date(clock.now + 1).toISOString() });
+    await long();
+    await check("read@1", { to: "nobody's" });
+    return { ...opened, long, other, checkId };
+  }
+
+  test("is known by its subject, and cannot be thinned or left out", async () => {
+    const { gate, long, other, check } = await outlived();
+    await check("wipe@1", {}, other.id);
+    const text = gate.exportBundle(ADA);
+    assert.doesNotMatch(text, /customer Bea/);
+    assert.deepEqual(await subjectsOf(text), reportOf({ sessions: 1 }));
+    const isRecord = ({ event_type }) => event_type === "proxy.result.recorded";
+    const thinned = { sessions: 1, unrevealed: 1, unrevealedIds: [long.id] };
+    for (const drops of [isRecord, () => true])
+      assert.deepEqual(
+        await subjectsOf(without(text, drops)),
+        reportOf(thinned),
+      );
+
+    const { revealedSubjects, ...unnamed } = JSON.parse(
+      without(text, isRecord),
+    );
+    const renamed = [{ ...revealedSubjects[0], subject: "customer Bea" }];
+    for (const bundle of [unnamed, { ...unnamed, revealedSubjects: renamed }])
+      assert.deepEqual(
+        await subjectsOf(bundle),
+        reportOf({ ...thinned, names: [], count: 0 }),
+      );
+  });
+
+  test("with no check since keeps the command from saying that all is revealed", async (t) => {
+    const { gate, runner, other, checkId } = await outlived();
+    await runner.proxy.record(other.id, { checkId, output: "late" });
+    const verify = verifierOf(t, gate, { answer: gate.exportBundle(ADA) });
+    assert.match(
+      await verify(0, "answer"),
+      /1 session, and there may be more.*subject unknown: 1 other session/s,
+    );
+  });
+
+  test("is replayed with word of the prune", async () => {
+    const { gate, clock } = await outlived();
+    const when = 'session.subject == "customer Ada"';
+    const rules = [{ id: "ada", skills: ["read@1"], when, effect: "deny" }];
+    const replay = (options) =>
+      replayPolicy({ ...officePolicy(), rules }, gate.exportBundle(options));
+    const { prunedBefore, unseen, plainBundles } = await replay({
+      reveal: "all",
+    });
+    assert.deepEqual(
+      [prunedBefore, unseen.context, plainBundles],
+      [new Date(clock.now).toISOString(), 2, undefined],
+    );
+    assert.equal((await replay()).plainBundles, 1);
+  });
+});
+
+test("an earlier export answers only for its own events", async (t) => {
+  const { gate, about } = await desk();
+  const long = await about("Ada");
+  await about("Bea");
+  const files = { earlier: gate.exportBundle(ADA) };
+  files.thinned = without(files.earlier, ({ id }) => id !== long.id);
+  await long();
+  await about("Ada");
+  files.plain = gate.exportBundle();
+  files.other = gate.exportBundle({ reveal: { subject: "customer Bea" } });
+  files.short = without(gate.exportBundle(ADA), (e) => e.run_id === long.id);
+  const verify = verifierOf(t, gate, files);
+
+  const { lastSeq } = JSON.parse(files.earlier).manifest;
+  for (const later of ["plain", "other"])
+    assert.match(
+      await verify(0, `earlier ${later}`),
+      new RegExp(`^PASS.*judged up to seq ${lastSeq},`, "s"),
+    );
+  for (const line of ["thinned plain", "earlier short"])
+    assert.ok((await verify(1, line)).includes(`session ${long.id}`));
 });

@@ -57,7 +57,7 @@ async function fromBundles(
     expectedPublicKeyPem,
     onProgress: progress?.update,
   }).finally(progress?.clear);
-  if (result.unseen.arguments + result.unseen.context > 0)
+  if (result.plainBundles !== undefined)
     warn('A bundle shows private values only if it is from "export --reveal".');
   return result;
 }

@@ -29,7 +29,7 @@ chains with no gap. --key may be the key of any of the chains.
   --json             print the verdict as JSON
   --quiet            print no verdict; only the exit code tells
 
-Exit codes: 0 verified, 1 not verified or a revealed subject's session left out,
+Exit codes: 0 verified, 1 not verified or an incomplete answer about a subject,
 2 wrong usage or unreadable input.`;
 
 interface Result {

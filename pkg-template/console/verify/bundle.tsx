@@ -26,10 +26,14 @@ function failureTitle({ code, failedSeq }: BundleFailure): string {
 function summary({ pinned, subjects }: BundleSuccess): [Status, string] {
   const unpinned =
     "It was checked with the key inside it, which anyone could have made. Give the key that you trust.";
-  if (subjects?.unrevealed) {
+  if (subjects?.incomplete) {
+    const lack =
+      subjects.unrevealed > 0
+        ? `It withholds values of ${count(subjects.unrevealed, "session")} about a subject that it reveals.`
+        : "It reveals a subject, but lacks chains that may hold more of their sessions.";
     return [
       ["Bundle intact, but incomplete", "bad"],
-      `It withholds values of ${count(subjects.unrevealed, "session")} about a subject that it reveals.${pinned ? "" : ` ${unpinned}`}`,
+      pinned ? lack : `${lack} ${unpinned}`,
     ];
   }
   if (!pinned)
@@ -65,6 +69,9 @@ function subjectFacts({ subjects }: BundleSuccess) {
     erased > 0 && `${number(erased)} erased`,
     pruned > 0 && `${number(pruned)} pruned`,
   ];
+  const missing = subjects.missing.map(({ firstSeq, lastSeq }) =>
+    lastSeq ? `${firstSeq} to ${lastSeq}` : `${firstSeq} onwards`,
+  );
   return {
     Subjects: (
       <Text
@@ -72,6 +79,8 @@ function subjectFacts({ subjects }: BundleSuccess) {
       />
     ),
     "Their sessions": [number(sessions), ...gaps].filter(Boolean).join(", "),
+    "Judged up to event": subjects.throughSeq,
+    "Missing events": missing.length > 0 && missing.join(", and "),
     "Not revealed": codeIfAny(subjects.unrevealedIds.join(", ")),
     "Opened in an earlier chain, so of unknown subject":
       unattributed > 0 && count(unattributed, "session"),

@@ -143,7 +143,10 @@ impl Export {
             let events = self.next_slice(pace).await?;
             if events.is_empty() {
                 self.source = pass.rewound;
-                return Ok("\n],\"events\":[\n".into());
+                let subjects = pass.revealer.earlier_subjects();
+                let member =
+                    subjects.map(|list| [",\"revealedSubjects\":", list.as_str()].concat());
+                return Ok(["\n]", &member.unwrap_or_default(), ",\"events\":[\n"].concat());
             }
             for event in events {
                 if let Some(entry) = pass.revealer.entry(&self.journal, &event).await? {

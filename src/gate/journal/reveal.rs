@@ -1,14 +1,14 @@
 //! Chooses the private rows that an export shows.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Journal, StoredEvent};
+use super::{Journal, StoredEvent, Tx};
 use crate::audit::revealable_hash;
 use crate::crypto::sha256_hex;
 use crate::error::Result;
 use crate::ids::seq_of_event_id;
-use crate::json::{Json, ObjectWriter, Value};
+use crate::json::{Json, ObjectWriter, Value, to_json};
 use crate::object;
 
 /// So many sessions' answers are remembered. Any other is read again from its opening.
@@ -76,10 +76,25 @@ impl StoredEvent {
     }
 }
 
+impl Tx<'_> {
+    /// Returns the subject's tag for a check in a session that was opened in an earlier chain. That
+    /// chain may be pruned, and a verifier must still be able to tell whom the session is about.
+    pub fn carried_subject_tag(&self, session_id: &str) -> Result<Option<String>> {
+        let opened_at =
+            seq_of_event_id(session_id).filter(|seq| *seq <= self.chain().origin.after_seq);
+        let opening = opened_at.map_or(Ok(None), |seq| self.event_if_kept(seq))?;
+        Ok(opening.and_then(|event| event.shown().get("subjectTag").as_str().map(String::from)))
+    }
+}
+
 pub(super) struct Revealer {
     reveal: Reveal,
     /// Whether each session is about the subject, by the session's id.
     sessions: BTreeMap<String, bool>,
+    /// The seq of the bundle's first event.
+    first_seq: Option<u64>,
+    /// The subject's salts, from the openings that come before the bundle.
+    earlier_salts: BTreeSet<String>,
 }
 
 impl Revealer {
@@ -87,7 +102,20 @@ impl Revealer {
         Self {
             reveal,
             sessions: BTreeMap::new(),
+            first_seq: None,
+            earlier_salts: BTreeSet::new(),
         }
+    }
+
+    /// Returns the list `revealedSubjects`, by which a verifier knows the subject's tag in sessions
+    /// that were opened in an earlier chain. Returns `None` if there is no such session.
+    pub fn earlier_subjects(&self) -> Option<Json> {
+        let Reveal::About(subject) = &self.reveal else {
+            return None;
+        };
+        let entry = |salt| object! { "subject": subject, "subjectSalt": salt };
+        let entries: Vec<Json> = self.earlier_salts.iter().map(entry).collect();
+        (!entries.is_empty()).then(|| to_json(&entries))
     }
 
     /// Returns the event's entry in `revealed`, if it has one and is among those asked for.
@@ -95,6 +123,7 @@ impl Revealer {
         let Reveal::About(subject) = &self.reveal else {
             return Ok(event.revealed_entry());
         };
+        let first_seq = *self.first_seq.get_or_insert(event.seq);
         let id = event.text("run_id");
         let Some(opened_at) = seq_of_event_id(&id) else {
             return Ok(None);
@@ -102,12 +131,16 @@ impl Revealer {
         let is_wanted = match self.sessions.get(&id) {
             Some(is_wanted) => *is_wanted,
             None if opened_at == event.seq => event.opens_session_about(subject),
-            None => journal
-                .event_if_kept(opened_at)
-                .await?
-                .is_some_and(|opening| {
+            None => {
+                let opening = journal.event_if_kept(opened_at).await?.filter(|opening| {
                     opening.root().get("id").is(&id) && opening.opens_session_about(subject)
-                }),
+                });
+                let earlier = opening.as_ref().filter(|_| opened_at < first_seq);
+                let salt =
+                    earlier.map(|opening| opening.visible("subjectSalt").text().into_owned());
+                self.earlier_salts.extend(salt);
+                opening.is_some()
+            }
         };
         if self.sessions.len() >= SESSIONS_REMEMBERED {
             self.sessions.clear();

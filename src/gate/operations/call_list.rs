@@ -66,6 +66,13 @@ fn call_summary(entry: &Entry) -> Result<CallSummary> {
     let record = entry.event(Column::RecordSeq);
     let event = check.read()?;
     let has_claim = matches!(&event, Event::CheckAllowed(it) if it.claim_tag.is_some());
+    let cell = |column| entry.row.text_if_any(column).map(String::from);
+    let approvers = match &event {
+        Event::CheckAllowed(it) if it.approval_id == cell(Column::ApprovalId) => {
+            it.approvers.clone()
+        }
+        _ => Vec::new(),
+    };
     let (session_id, agent, skill, rule_id) = match event {
         Event::CheckAllowed(it) => (it.session_id, it.agent_name, it.skill_ref, None),
         Event::Blocked(it) | Event::SodViolation(it) | Event::LimitViolation(it) => {
@@ -78,7 +85,6 @@ fn call_summary(entry: &Entry) -> Result<CallSummary> {
             .filter(|value| !value.is_missing())
             .map(|value| to_json(&value))
     };
-    let cell = |column| entry.row.text_if_any(column).map(String::from);
     Ok(CallSummary {
         id: check.text("id"),
         at: check.text("occurred_at"),
@@ -94,7 +100,7 @@ fn call_summary(entry: &Entry) -> Result<CallSummary> {
         reason: check.visible("reason").as_str().map(String::from),
         rule_id,
         approval_id: cell(Column::ApprovalId),
-        approvers: Vec::new(),
+        approvers,
         policy_hash: cell(Column::PolicyHash),
         output: present(record, "output"),
         error: present(record, "error"),
@@ -186,7 +192,8 @@ impl Gate {
         }
     }
 
-    /// Returns the emails of those who voted for an approval, each once.
+    /// Returns the emails of those who voted for an approval, each once. It is for a call whose
+    /// event does not say whose votes counted, as none of store formats 1 and 2 does.
     async fn approvers(&self, listing: &mut Listing<'_>, approval_id: &str) -> Result<Vec<String>> {
         let query = Query::at(Table::Approvals, seq_of(approval_id));
         let approval = self.journal.history(&query).await?;
@@ -265,7 +272,8 @@ impl Gate {
             call.subject = session.parties.subject.clone();
             call.on_behalf_of = session.parties.on_behalf_of.clone();
             last_session = Some(session);
-            if let Some(id) = call.approval_id.as_ref().filter(|_| call.code.is_none()) {
+            let lacks_approvers = call.code.is_none() && call.approvers.is_empty();
+            if let Some(id) = call.approval_id.as_ref().filter(|_| lacks_approvers) {
                 call.approvers = self.approvers(&mut listing, id).await?;
             }
             listing.add(is_wanted.then(|| to_json(&call)))?;

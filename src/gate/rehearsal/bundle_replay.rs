@@ -33,6 +33,7 @@ impl BundleReplay {
     }
 
     pub fn finish(self) -> Result<ReplayReport> {
+        let plain_bundles = self.chains.plain_bundles;
         self.chains.finish().map_err(|(place, failure)| {
             let which = match self.bundles {
                 1 => "the bundle".into(),
@@ -41,7 +42,7 @@ impl BundleReplay {
             let message = format!("{which} does not verify: {}", failure.reason);
             Error::new(ErrorCode::InvalidArgument, message)
         })?;
-        Ok(self.replay?.into_report())
+        Ok(self.replay?.into_report().with_plain_bundles(plain_bundles))
     }
 }
 

@@ -45,6 +45,8 @@ pub struct Replay {
     needless_approvals: BTreeSet<String>,
     unfinished: Unfinished,
     revealed: RevealedValues,
+    /// The seq of the bundles' first event.
+    first_seq: Option<u64>,
     report: ReplayReport,
 }
 
@@ -106,6 +108,7 @@ impl Replay {
             needless_approvals: BTreeSet::new(),
             unfinished: Unfinished::default(),
             revealed: RevealedValues::default(),
+            first_seq: None,
             report: ReplayReport::default(),
         })
     }
@@ -259,12 +262,25 @@ impl Replay {
         })
     }
 
+    /// Notes a prune, unless the bundles include archives of what it deleted.
+    fn note_prune(&mut self, event: Value) {
+        let seq = || event.get("seq").text().parse().unwrap_or(0);
+        let first_seq = *self.first_seq.get_or_insert_with(seq);
+        if event.get("event_type").is("audit.pruned")
+            && let Some(through_seq) = event.at("payload.throughSeq").as_f64()
+            && (through_seq as u64) < first_seq
+        {
+            self.report.pruned_before = event.at("payload.before").as_str().map(String::from);
+        }
+    }
+
     pub(super) fn add_part(&mut self, part: Part) -> Result<()> {
         let event = match part {
-            Part::Manifest(_) => return Ok(()),
+            Part::Manifest(_) | Part::Subjects(_) => return Ok(()),
             Part::Row(entry) => return self.revealed.add(entry),
             Part::Event(event) => event,
         };
+        self.note_prune(event);
         let values = self.revealed.take(event);
         let values = values.as_ref().and_then(|values| values.parse().ok());
         let values = values.as_ref().map_or(Value::MISSING, Document::root);

@@ -24,6 +24,9 @@ pub struct ReplayReport {
     /// The time before which the gate's history was pruned, and so is not replayed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) pruned_before: Option<String>,
+    /// If calls are unseen: how many of the bundles were exported without `reveal`, if any were.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    plain_bundles: Option<u64>,
 }
 
 /// Counts the calls that could not be decided, by what the policy reads and the record does not
@@ -80,6 +83,14 @@ impl RecordedCall<'_> {
 }
 
 impl ReplayReport {
+    pub(super) fn with_plain_bundles(self, count: u64) -> Self {
+        let has_unseen = self.unseen.arguments + self.unseen.context > 0;
+        Self {
+            plain_bundles: (has_unseen && count > 0).then_some(count),
+            ..self
+        }
+    }
+
     pub(super) fn count(
         &mut self,
         call: &RecordedCall,
