@@ -71,6 +71,10 @@ pub struct CheckAllowed {
     /// The approval that this check used up.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval_id: Option<String>,
+    /// The emails of those whose votes for that approval still counted. Formats 1 and 2 did not
+    /// record them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub approvers: Vec<String>,
     /// The caller's own name for the call.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub call_ref: Option<String>,
@@ -109,6 +113,9 @@ pub struct CheckAllowed {
     pub private_sha256: Option<String>,
     pub session_id: String,
     pub skill_ref: String,
+    /// The tag of the session's subject, if the session was opened in an earlier chain.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subject_tag: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -207,6 +214,9 @@ pub struct CheckDenied {
     pub rule_id: Option<String>,
     pub session_id: String,
     pub skill_ref: String,
+    /// As in `CheckAllowed`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subject_tag: Option<String>,
     /// The approval that people had given this call, which the denial leaves unused.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unused_approval_id: Option<String>,

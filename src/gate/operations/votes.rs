@@ -130,7 +130,11 @@ fn refusal(approval: &ApprovalRow, standing: &[&str], tx: &Tx) -> Option<VoteRef
 impl Gate {
     /// Returns the people who have approved, each once. While the approval is open, only those
     /// count who are still approvers and still hold the key that they voted with.
-    fn standing_voters<'a>(&self, tx: &Tx, approval: &'a ApprovalRow) -> Result<Vec<&'a str>> {
+    pub(super) fn standing_voters<'a>(
+        &self,
+        tx: &Tx,
+        approval: &'a ApprovalRow,
+    ) -> Result<Vec<&'a str>> {
         let config = self.config();
         let directory = Directory {
             configured: &config.users,
