@@ -434,7 +434,13 @@ fn move_off_chain(
 
 /// These hold nobody's data, and a record without them would be untrue, so `redact` cannot change
 /// them.
-const MARKS: [&str; 4] = ["hasOnBehalfOf", "inputDiffers", "standIns", "subjectTag"];
+const MARKS: [&str; 5] = [
+    "forgetsInput",
+    "hasOnBehalfOf",
+    "inputDiffers",
+    "standIns",
+    "subjectTag",
+];
 
 fn redacted(redact: &Redact, payload: Value, event_type: &str) -> Result<Document<'static>> {
     let failed = |problem| {
