@@ -92,10 +92,14 @@ impl Gate {
         let approval = course.approval.as_deref();
         Ok(Ok(match course.reply {
             Reply::Run => {
-                let approval_id = approval.map(|approval| approval.id.clone());
                 let check_id = match call {
                     Some(call) if course.effects.is_empty() => String::from(&*call.id),
-                    _ => add_allow(tx, session_id, request, judgement, &repeat, approval_id)?,
+                    _ => {
+                        let voters = approval.map(|approval| self.standing_voters(tx, approval));
+                        let voters = voters.transpose()?.unwrap_or_default();
+                        let used = approval.map(|approval| (&*approval.id, &*voters));
+                        add_allow(tx, session_id, request, judgement, &repeat, used)?
+                    }
                 };
                 allow(tx, request, check_id)
             }
@@ -231,22 +235,28 @@ fn allow(tx: &Tx, request: &CheckRequest, check_id: String) -> CheckAnswer {
 }
 
 /// Adds the event that grants the call, and returns the check's id. A resumed call keeps the id
-/// that it had.
+/// that it had. `approval` is the id of the one that is used, with the voters who count.
 fn add_allow(
     tx: &mut Tx,
     session_id: &str,
     request: &CheckRequest,
     judgement: Judgement,
     repeat: &Repeat,
-    approval_id: Option<String>,
+    approval: Option<(&str, &[&str])>,
 ) -> Result<String> {
+    let (approval_id, voters) = approval.unzip();
     let check_id = match &repeat.call {
         Some((paused, _)) => String::from(&*paused.id),
         None => tx.next_id()?,
     };
     let allowed = CheckAllowed {
         agent_name: request.agent_name.clone(),
-        approval_id,
+        approval_id: approval_id.map(String::from),
+        approvers: voters
+            .into_iter()
+            .flatten()
+            .map(|email| email.to_string())
+            .collect(),
         call_ref: request.call_ref.clone(),
         check_id: check_id.clone(),
         claim_tag: repeat.claim_tag.map(ClaimTag::to_hex),
@@ -262,6 +272,7 @@ fn add_allow(
         private_sha256: None,
         session_id: session_id.into(),
         skill_ref: request.skill_ref.clone(),
+        subject_tag: tx.carried_subject_tag(session_id)?,
     };
     if repeat.call.is_some() {
         tx.add(session_id, Event::CheckResumed(allowed))?;
@@ -298,6 +309,7 @@ fn add_denial(
         rule_id: rule_id.clone(),
         session_id: String::from(&*check.session.id),
         skill_ref: request.skill_ref.clone(),
+        subject_tag: tx.carried_subject_tag(&check.session.id)?,
         unused_approval_id: unused.map(|approval| approval.id.clone()),
         via: Via::Proxy,
     };
