@@ -46,9 +46,7 @@ async function busyDay(seed, db) {
   policy.skills["read@10"] = {};
   policy.roles.clerk.grants.push("read@10");
   policy.agents["bot-2"] = policy.agents["bot/read@1"] = { role: "clerk" };
-  const keep = { input: "chain", output: "chain" };
-  const open = (clock) =>
-    office({ ...(db && storedIn(db)), policy, keep }, clock);
+  const open = (clock) => office({ ...(db && storedIn(db)), policy }, clock);
   let scene = await open();
   const [sessions, allowed, asked] = [[], [], []];
   const unlessRefused = (call) =>
@@ -305,12 +303,7 @@ for (const [place, seed, dbOf] of [
             as(user).gate.calls({ ...filter, cursor, limit }),
           );
           assert.ok(pages.every((items) => items.length <= limit));
-          // The chain does not hold a denied call's arguments.
-          const listed = pages
-            .flat()
-            .map((call) =>
-              defined({ ...call, input: call.code ? undefined : call.input }),
-            );
+          const listed = pages.flat().map(defined);
           assert.deepEqual(
             { user, filter, calls: listed },
             { user, filter, calls: expected },
