@@ -2,10 +2,16 @@
 import assert from "node:assert/strict";
 import { hash } from "node:crypto";
 import { describe, test } from "node:test";
-import { replayPolicy, verifyBundle } from "governed-tools";
+import {
+  createGate,
+  replayPolicy,
+  sqliteStore,
+  verifyBundle,
+} from "governed-tools";
 import { ChainWriter, eventHash, resigned } from "../support/bundles.mjs";
 import { exits, workspace } from "../support/command.mjs";
 import { openDatabase, storedIn } from "../support/databases.mjs";
+import { copyOfFormat2, format2Options } from "../support/format-2.mjs";
 import { DAY, office, officePolicy } from "../support/gate.mjs";
 import { rollOver } from "../support/rollover.mjs";
 
@@ -359,4 +365,14 @@ test("an earlier export answers only for its own events", async (t) => {
     );
   for (const line of ["thinned plain", "earlier short"])
     assert.ok((await verify(1, line)).includes(`session ${long.id}`));
+});
+
+test("the events that a rollover of store format 2 deleted are not missing", async (t) => {
+  const { db } = copyOfFormat2(t, "rolled-over");
+  const gate = createGate(format2Options(sqliteStore(db)));
+  await gate.client().proxy.openSession({ label: "ticket", ...ADA.reveal });
+  const text = gate.exportBundle(ADA);
+  assert.notEqual(JSON.parse(text).manifest.firstSeq, "1");
+  const { names, missing } = await subjectsOf(text);
+  assert.deepEqual([names, missing], [["customer Ada"], []]);
 });
