@@ -170,9 +170,9 @@ impl State {
         }
         match event {
             // Once the session is closed, it still says who may send a call's late record.
-            Event::SessionOpened(_) => {
-                Ok(self.session(header.entity_id)?.is_some() || self.has_calls(header.entity_id)?)
-            }
+            Event::SessionOpened(_) => Ok(
+                self.session(header.entity_id)?.is_some() || self.has_calls(header.entity_id)?
+            ),
             _ if event.entity_type() == "payment" => {
                 self.is_needed_by_payment(event, header.at, now)
             }
