@@ -1,5 +1,6 @@
 //! Tells which events hold values that no erasure can reach.
 
+use super::places::may_quote_input;
 use super::{LABELS, REASON_OFF_CHAIN};
 use crate::gate::events::Event;
 use crate::json::Value;
@@ -23,5 +24,5 @@ pub fn shows_values(event_type: &str, shown: Value) -> bool {
         return false;
     }
     let event = Event::read(event_type, shown).and_then(Result::ok);
-    event.is_some_and(|event| event.tool_call().is_some() && super::may_quote_input(&event))
+    event.is_some_and(|event| event.tool_call().is_some() && may_quote_input(&event))
 }
