@@ -13,7 +13,7 @@ import { counted, warn } from "./terminal.js";
 
 const LOOK_EVERY_MS = 60_000;
 const CLOCK_JUMPED =
-  "the clock is far ahead of the chain's earlier events, so nothing is closed or pruned for a day";
+  "the clock is far ahead of the chain's earlier events, so for a day only what was already old is closed or pruned";
 
 /** Returns what to say of the round, or `undefined` if nothing was due. */
 async function round(

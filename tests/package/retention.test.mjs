@@ -4,8 +4,9 @@ import { readdirSync, rmSync } from "node:fs";
 import { DatabaseSync } from "node:sqlite";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
+import { applyRetention } from "../../pkg/internal.js";
 import { checksBy, exits, gateWorkspace, KEYS } from "../support/command.mjs";
-import { DAY } from "../support/gate.mjs";
+import { DAY, office } from "../support/gate.mjs";
 
 const retention = { keepFor: "10d", archiveTo: "archive/chains" };
 
@@ -170,13 +171,37 @@ test("a clock that jumps far ahead is believed only after a day", async (t) => {
   await workOn(0, call);
   await roundOn(7.5);
   for (const day of [400, 400.5])
-    assert.match(await roundOn(day), /nothing is closed or pruned/);
+    assert.match(await roundOn(day), /only what was already old/);
   const { items } = await workOn(400.5, (admin) => admin.gate.sessions());
   assert.deepEqual(
     items.map(({ session }) => session.status),
     ["open"],
   );
   assert.match(await roundOn(401.1), /closed 1 idle session;.* pruned \d+/);
+});
+
+test("a gate that is started once a fortnight closes and prunes too", async (t) => {
+  const { roundOn, workOn } = scene(t);
+  await workOn(0, call);
+  await roundOn(14);
+  assert.match(await roundOn(28), /closed 1 idle session/);
+  assert.match(await roundOn(42), /pruned \d+/);
+});
+
+test("a gate in memory closes an idle session, and not one in use", async () => {
+  const { gate, clock, runner, admin, check, sessionId } = await office();
+  const idle = (await runner.proxy.openSession({ label: "idle" })).session.id;
+  const statusOf = async (id) =>
+    (await admin.proxy.getSession(id)).session.status;
+  const archive = (_name, bundle) => new Response(bundle).arrayBuffer();
+  for (let week = 1; week <= 5; week++) {
+    await check("read@1");
+    clock.now += 7 * DAY;
+    const round = await applyRetention(gate, 30 * DAY, archive, () => true);
+    assert.equal(round.closedSessions, week === 5 ? 1 : 0);
+  }
+  assert.equal(await statusOf(sessionId), "open");
+  await assert.rejects(statusOf(idle), { status: 410 });
 });
 
 test("a session whose last calls were pruned early is not taken for idle", async (t) => {

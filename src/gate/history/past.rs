@@ -273,9 +273,11 @@ impl Tx<'_> {
         limit: usize,
     ) -> Result<Vec<SessionEntry>> {
         // A session that began in a pruned chain may have been in use until that chain ended. Its
-        // row does not say so if it was built after the prune.
+        // row does not say so if it was built after the prune, which only a store's can be.
         let after_seq = match self.pruned_before()? {
-            Some(at) if at >= before => after_seq.max(self.chain().origin.pruned_through),
+            Some(at) if at >= before && self.has_store() => {
+                after_seq.max(self.chain().origin.pruned_through)
+            }
             _ => after_seq,
         };
         let query = Query::of(Table::Sessions)

@@ -40,6 +40,10 @@ impl Tx<'_> {
         self.extended.as_ref().unwrap_or(self.base)
     }
 
+    pub fn has_store(&self) -> bool {
+        self.journal.has_store()
+    }
+
     pub fn signing_key(&self) -> Result<Rc<SecretKey>> {
         self.journal.key()
     }

@@ -33,7 +33,7 @@ pub type NamedArchive<'a> = &'a dyn Fn(&str, Export) -> LocalFuture<'static, Res
 pub struct RetentionReport {
     pub closed_sessions: usize,
     pub pruned: PruneReport,
-    /// Whether something looks old, and was left because the clock has just jumped ahead.
+    /// Whether something that looks old may have been left, because the clock has just jumped ahead.
     pub doubts_clock: bool,
 }
 
@@ -106,7 +106,7 @@ impl Gate {
         };
         let cutoff = match round.clock {
             ClockFit::Steady => round.cutoff,
-            ClockFit::Jumped => Millis::MIN,
+            ClockFit::Jumped(from) => round.cutoff.min(from - keep_for),
             ClockFit::Behind => return Err(Error::new(ErrorCode::GateBusy, CLOCK_IS_BEHIND)),
         };
         let closed_sessions = self.close_idle_sessions(cutoff).await?;
@@ -119,7 +119,7 @@ impl Gate {
         Ok(Some(RetentionReport {
             closed_sessions,
             pruned: self.prune(cutoff).await?,
-            doubts_clock: round.has_old && round.clock == ClockFit::Jumped,
+            doubts_clock: round.has_old && round.clock != ClockFit::Steady,
         }))
     }
 

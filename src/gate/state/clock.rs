@@ -53,8 +53,8 @@ pub enum ClockFit {
     Steady,
     /// It is over a day behind them.
     Behind,
-    /// It has jumped far ahead of them, within the last day.
-    Jumped,
+    /// It has jumped far ahead of them, within the last day, from this time.
+    Jumped(Millis),
 }
 
 /// A gate that applies `retention` has an event each week, so a longer gap may be a wrong clock.
@@ -70,7 +70,8 @@ pub(super) struct ChainClock {
     counted_to: u64,
     /// Since when every event has been more than a day behind `counted_to`.
     behind_since: Option<u64>,
-    /// When the last gap of over `JUMP_MS` ended.
+    /// When the last gap of over `JUMP_MS` began and ended.
+    jumped_from: u64,
     jumped_to: u64,
     brief: u64,
     long: u64,
@@ -111,6 +112,7 @@ impl ChainClock {
         if second > self.counted_to {
             let gap = second - self.counted_to;
             if gap > seconds(JUMP_MS) {
+                clock.jumped_from = self.counted_to;
                 clock.jumped_to = second;
             }
             clock.brief += gap.min(Tempo::Brief.longest_gap());
@@ -162,10 +164,10 @@ impl State {
         let day = seconds(DAY);
         Ok(if second + day < clock.counted_to {
             ClockFit::Behind
-        } else if second > clock.counted_to + seconds(JUMP_MS)
-            || second.abs_diff(clock.jumped_to) < day
-        {
-            ClockFit::Jumped
+        } else if second > clock.counted_to + seconds(JUMP_MS) {
+            ClockFit::Jumped(clock.counted_to as Millis * 1000)
+        } else if second.abs_diff(clock.jumped_to) < day {
+            ClockFit::Jumped(clock.jumped_from as Millis * 1000)
         } else {
             ClockFit::Steady
         })
