@@ -146,8 +146,10 @@ test("a pruned period never reads as an empty one", async (t) => {
   const { space, server, run, printed, open } = await running(t);
   const local = async (...args) => exits(0, await space.run(args));
   const old = await open(ANN);
-  await old.check("read@1");
-  await server.client(KEYS.agent).proxy.closeSession(old.id);
+  const { checkId } = await old.check("read@1");
+  const { proxy } = server.client(KEYS.agent);
+  await proxy.record(old.id, { checkId, output: "done" });
+  await proxy.closeSession(old.id);
   await local("store", "rollover", "--out", "old.json");
   assert.match(await printed("calls"), /read@1/);
   await sleep(5);
