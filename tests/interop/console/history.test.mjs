@@ -152,7 +152,7 @@ test("a subject's evidence is a bundle for each chain, with no other subject's v
     assert.doesNotMatch(text, /birch|bo@example/i);
   }
   await verify(files[0].text);
-  await shows(verdict, "Bundle verified");
+  await shows(verdict, "lacks chains that may hold more of their sessions");
   await shows(verdict, ALDER.subject);
   await shows(verdict, "without the earlier and later ones");
   await inspect(page, "verify-subject");
@@ -170,7 +170,7 @@ test("a subject's evidence is a bundle for each chain, with no other subject's v
   const withheld = JSON.parse(files[0].text);
   withheld.revealed.pop();
   await upload(page, JSON.stringify(withheld));
-  await shows(verdict, "Bundle intact, but incomplete");
+  await shows(verdict, "It withholds values of 1 session");
   await upload(page, files[0].text.replaceAll("ALDER-1", "ALDER-9"));
   await shows(verdict, "revealed_mismatch");
 });
