@@ -92,7 +92,7 @@ async function evidence(gate) {
   const verifies = async (bundle) =>
     (await verifyBundle(bundle, { expectedPublicKeyPem: gate.publicKeyPem }))
       .ok;
-  const text = gate.exportBundle();
+  const text = gate.exportBundle({ reveal: "all" });
   return {
     text: await verifies(text),
     bytes: await verifies(new TextEncoder().encode(text)),
